@@ -1,0 +1,56 @@
+package facts
+
+import (
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/component-helpers/storage/volume"
+
+	"github.com/podtailor/podtailor/internal/names"
+)
+
+// Trim drops, in place, what the engine never reads from the kinds that a cluster has thousands of.
+func Trim(object runtime.Object) {
+	switch o := object.(type) {
+	case *corev1.PersistentVolumeClaim:
+		annotations := only(o.Annotations, names.DataAnnotation, volume.AnnBoundByController, volume.AnnSelectedNode, corev1.BetaStorageClassAnnotation)
+		o.ObjectMeta = Identity(&o.ObjectMeta)
+		o.Annotations = annotations
+		o.Status = corev1.PersistentVolumeClaimStatus{Phase: o.Status.Phase}
+	case *corev1.PersistentVolume:
+		source := corev1.PersistentVolumeSource{NFS: o.Spec.NFS}
+		if o.Spec.CSI != nil {
+			source.CSI = &corev1.CSIPersistentVolumeSource{Driver: o.Spec.CSI.Driver}
+		}
+		zone := only(o.Labels, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaZone)
+		*o = corev1.PersistentVolume{
+			ObjectMeta: Identity(&o.ObjectMeta),
+			Spec:       corev1.PersistentVolumeSpec{PersistentVolumeSource: source, NodeAffinity: o.Spec.NodeAffinity},
+		}
+		o.Labels = zone
+	case *corev1.Node:
+		labels := o.Labels
+		*o = corev1.Node{ObjectMeta: Identity(&o.ObjectMeta), Spec: corev1.NodeSpec{Taints: o.Spec.Taints, Unschedulable: o.Spec.Unschedulable}}
+		o.Labels = labels
+	case metav1.Object:
+		o.SetManagedFields(nil)
+	}
+}
+
+// Identity is the least metadata that a cache needs.
+func Identity(m *metav1.ObjectMeta) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Name: m.Name, Namespace: m.Namespace, ResourceVersion: m.ResourceVersion, DeletionTimestamp: m.DeletionTimestamp}
+}
+
+func only(m map[string]string, keys ...string) map[string]string {
+	var kept map[string]string
+	for _, key := range keys {
+		if value, ok := m[key]; ok {
+			if kept == nil {
+				kept = map[string]string{}
+			}
+			kept[key] = value
+		}
+	}
+	return kept
+}

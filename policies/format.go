@@ -1,0 +1,87 @@
+package policies
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/podtailor/podtailor/policies/internal/antiaffinity"
+	"github.com/podtailor/podtailor/policies/internal/condition"
+	"github.com/podtailor/podtailor/policies/internal/follow"
+	"github.com/podtailor/podtailor/policies/internal/jobttl"
+	"github.com/podtailor/podtailor/policies/internal/mutation"
+	"github.com/podtailor/podtailor/policies/internal/placement"
+	"github.com/podtailor/podtailor/policies/internal/sharedclaims"
+	"github.com/podtailor/podtailor/policies/internal/zookeeper"
+)
+
+// The types here are the podtailor.io/v1 format, which every later release must read.
+// Their field comments are the descriptions in policy.schema.json.
+
+type document struct {
+	APIVersion string `json:"apiVersion" jsonschema:"enum=podtailor.io/v1"`
+	Kind       string `json:"kind" jsonschema:"enum=Policy"`
+	// Ignored. It lets a policy serve as a kustomize function's configuration.
+	Metadata metadata `json:"metadata,omitzero"`
+	// Where two rules would set the same thing, the earlier one wins.
+	Rules []rule `json:"rules,omitempty"`
+}
+
+type metadata struct {
+	Name        string            `json:"name,omitempty"`
+	Namespace   string            `json:"namespace,omitempty"`
+	Labels      map[string]string `json:"labels,omitempty"`
+	Annotations map[string]string `json:"annotations,omitempty"`
+}
+
+type rule struct {
+	// Names the rule in warnings, events and metrics.
+	Name string `json:"name"`
+	// With warn, the rule says what it would change and changes nothing. Default: enforce.
+	Mode string `json:"mode,omitempty" jsonschema:"enum=enforce,enum=warn"`
+	// The workloads that the rule is for. All fields that are given must hold. Default: all.
+	Match selector `json:"match,omitzero"`
+	// Workloads to leave out. All fields that are given must hold. Default: none.
+	Exclude selector `json:"exclude,omitzero"`
+
+	// Repair pods that share a ReadWriteOnce claim.
+	SharedClaims *sharedclaims.Settings `json:"sharedClaims,omitempty"`
+	// Keep a workload's pods apart.
+	AntiAffinity *antiaffinity.Settings `json:"antiAffinity,omitempty"`
+	// Delete Jobs some time after they finish.
+	JobTTL *jobttl.Settings `json:"jobTTL,omitempty"`
+	// Give each ZooKeeper server its id.
+	ZooKeeper *zookeeper.Settings `json:"zookeeper,omitempty"`
+	// Steer pods to nodes.
+	Placement *placement.Settings `json:"placement,omitempty"`
+	// Run a DaemonSet only beside certain pods.
+	Follow *follow.Settings `json:"follow,omitempty"`
+
+	line int
+	// kinds are those that one of the rule's mutations serves.
+	kinds []string
+}
+
+type selector struct {
+	// Kinds of workload.
+	Kinds []string `json:"kinds,omitempty" jsonschema:"enum=Job,enum=Deployment,enum=StatefulSet,enum=DaemonSet"`
+	// Globs for the namespace.
+	Namespaces mutation.Globs `json:"namespaces,omitempty"`
+	// Globs for the name, or for generateName when there is none.
+	Names mutation.Globs `json:"names,omitempty"`
+	// Globs of which one must match the image of some container.
+	Images mutation.Globs `json:"images,omitempty"`
+	// A selector for the workload's labels.
+	Labels *metav1.LabelSelector `json:"labels,omitempty"`
+	// A selector for the pod template's labels.
+	PodLabels *metav1.LabelSelector `json:"podLabels,omitempty"`
+	// A selector for the namespace's labels.
+	NamespaceLabels *metav1.LabelSelector `json:"namespaceLabels,omitempty"`
+	// In match, also take workloads that have a controller owner. In exclude, leave out only those.
+	Owned bool `json:"owned,omitempty"`
+	// A boolean CEL expression over object and namespaceObject.
+	When string `json:"when,omitempty"`
+
+	labels, podLabels, namespaceLabels labels.Selector
+	when                               *condition.Condition
+	empty                              bool
+}

@@ -1,0 +1,184 @@
+// Package fit says why a workload cannot be scheduled on today's nodes. It changes nothing.
+package fit
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	scheduling "k8s.io/component-helpers/scheduling/corev1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/policies/internal/mutation"
+)
+
+// Misfit is a reason why pods cannot be scheduled, and what to do about it.
+type Misfit struct{ Reason, Cause, Fix string }
+
+// constraint is one test that a node must pass. Its phrase completes "0 of 12 nodes …".
+type constraint struct {
+	reason, fix string
+	phrase      func(refused *corev1.Node) string
+	admits      func(*corev1.Node) bool
+}
+
+// Check returns nil if the workload fits, or if there are no nodes to judge by.
+func Check(ctx context.Context, s *mutation.Step) *Misfit {
+	w, nodes := s.Workload, s.Cluster.Nodes()
+	if len(nodes) == 0 || w.Pods() == 0 || w.Kind == workload.DaemonSet {
+		return nil
+	}
+	constraints, needed := constraintsOf(ctx, s), 1
+	if slices.ContainsFunc(workload.AntiAffinityRequired.Items(w), func(t corev1.PodAffinityTerm) bool {
+		return t.TopologyKey == corev1.LabelHostname && w.SelectsOwnPods(t)
+	}) {
+		needed = int(w.Pods())
+	}
+	// The constraint to blame is the one that stops the nodes that get furthest.
+	fitting, furthest, stopped := 0, -1, []*corev1.Node(nil)
+	for _, node := range nodes {
+		failed := slices.IndexFunc(constraints, func(c constraint) bool { return !c.admits(node) })
+		switch {
+		case failed < 0:
+			if fitting++; fitting == needed {
+				return nil
+			}
+		case failed > furthest:
+			furthest, stopped = failed, append(stopped[:0], node)
+		case failed == furthest:
+			stopped = append(stopped, node)
+		}
+	}
+	if fitting > 0 {
+		unit := "replicas"
+		if w.Kind == workload.Job {
+			unit = "pods"
+		}
+		return &Misfit{"too-few-nodes", fmt.Sprintf("%d %s need %d nodes; %d fit", needed, unit, needed, fitting), "add nodes, run fewer pods or relax the anti-affinity"}
+	}
+	return blame(constraints[:furthest+1], stopped, len(nodes))
+}
+
+func blame(constraints []constraint, stopped []*corev1.Node, total int) *Misfit {
+	last := constraints[len(constraints)-1]
+	example := slices.MinFunc(stopped, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
+	cause := fmt.Sprintf("0 of %d nodes %s", total, last.phrase(example))
+	if len(stopped) < total {
+		var earlier []string
+		for _, c := range constraints[:len(constraints)-1] {
+			earlier = append(earlier, c.phrase(example))
+		}
+		cause = fmt.Sprintf("%d of %d nodes %s, but 0 of them %s", len(stopped), total, strings.Join(earlier, " and "), last.phrase(example))
+	}
+	return &Misfit{last.reason, cause, last.fix}
+}
+
+func constraintsOf(ctx context.Context, s *mutation.Step) []constraint {
+	w, pod := s.Workload, s.Workload.Pod()
+	if pod.NodeName != "" {
+		return []constraint{{
+			"node-name", "remove nodeName",
+			func(*corev1.Node) string { return "are named " + decision.Quote(pod.NodeName) },
+			func(n *corev1.Node) bool { return n.Name == pod.NodeName },
+		}}
+	}
+	var constraints []constraint
+	if len(pod.NodeSelector) > 0 {
+		for _, key := range slices.Sorted(maps.Keys(pod.NodeSelector)) {
+			constraints = append(constraints, hasLabel(key, pod.NodeSelector[key]))
+		}
+	}
+	if terms := workload.NodeAffinityRequired.Items(w); len(terms) > 0 {
+		constraints = append(constraints, matches(terms, "node-affinity", "match the node affinity", "label a node or change the affinity"))
+	}
+	for _, volume := range w.ClaimVolumes() {
+		name := volume.PersistentVolumeClaim.ClaimName
+		claim, _ := s.Claims.Get(ctx, name)
+		if terms := volumeTerms(s.Claims.Volume(ctx, claim)); len(terms) > 0 {
+			constraints = append(constraints, matches(terms, "volume-zone", "can reach claim "+decision.Quote(name), "add a node there or use a new claim"))
+		}
+	}
+	return append(constraints, tolerated(pod.Tolerations))
+}
+
+func hasLabel(key, want string) constraint {
+	return constraint{
+		"node-selector", "label a node or change the selector",
+		func(*corev1.Node) string { return "have " + key + "=" + want },
+		func(n *corev1.Node) bool {
+			value, ok := n.Labels[key]
+			return ok && value == want
+		},
+	}
+}
+
+func matches(terms []corev1.NodeSelectorTerm, reason, phrase, fix string) constraint {
+	selector := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: terms})
+	return constraint{
+		reason, fix,
+		func(*corev1.Node) string { return phrase + " (" + describe(terms) + ")" },
+		func(n *corev1.Node) bool {
+			ok, _ := selector.Match(n) // The scheduler too takes a malformed term to match nothing.
+			return ok
+		},
+	}
+}
+
+func describe(terms []corev1.NodeSelectorTerm) string {
+	var alternatives []string
+	for _, term := range terms {
+		var all []string
+		for _, r := range slices.Concat(term.MatchExpressions, term.MatchFields) {
+			all = append(all, strings.TrimSpace(r.Key+" "+string(r.Operator)+" "+strings.Join(r.Values, ",")))
+		}
+		alternatives = append(alternatives, strings.Join(all, " and "))
+	}
+	return decision.Clip(strings.Join(alternatives, " or "), 80)
+}
+
+// volumeTerms returns where a volume can be used. Volumes older than CSI say it with a zone label.
+func volumeTerms(volume *corev1.PersistentVolume) []corev1.NodeSelectorTerm {
+	if volume == nil {
+		return nil
+	}
+	if affinity := volume.Spec.NodeAffinity; affinity != nil && affinity.Required != nil {
+		return affinity.Required.NodeSelectorTerms
+	}
+	if zones := cmp.Or(volume.Labels[corev1.LabelTopologyZone], volume.Labels[corev1.LabelFailureDomainBetaZone]); zones != "" {
+		return []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
+			{Key: corev1.LabelTopologyZone, Operator: corev1.NodeSelectorOpIn, Values: strings.Split(zones, "__")},
+		}}}
+	}
+	return nil
+}
+
+var cordon = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
+
+func tolerated(tolerations []corev1.Toleration) constraint {
+	blocking := func(n *corev1.Node) *corev1.Taint {
+		blocks := func(taint *corev1.Taint) bool {
+			return taint.Effect != corev1.TaintEffectPreferNoSchedule && !scheduling.TolerationsTolerateTaint(logr.Discard(), tolerations, taint, true)
+		}
+		for i := range n.Spec.Taints {
+			if blocks(&n.Spec.Taints[i]) {
+				return &n.Spec.Taints[i]
+			}
+		}
+		if n.Spec.Unschedulable && blocks(&cordon) {
+			return &cordon
+		}
+		return nil
+	}
+	return constraint{
+		"taint", "add a toleration",
+		func(n *corev1.Node) string { return "are free of taints such as " + blocking(n).ToString() },
+		func(n *corev1.Node) bool { return blocking(n) == nil },
+	}
+}

@@ -1,0 +1,63 @@
+package mutation
+
+import (
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podtailor/podtailor/internal/facts"
+	"github.com/podtailor/podtailor/internal/workload"
+)
+
+// Claims looks each claim of a namespace up once, so that every mutation sees the same answer.
+type Claims struct {
+	Cluster   facts.Cluster
+	Namespace string
+	seen      map[string]lookUp
+}
+
+type lookUp struct {
+	claim *corev1.PersistentVolumeClaim
+	err   error
+}
+
+// Get returns a claim, or nil if it does not exist.
+func (c *Claims) Get(ctx context.Context, name string) (*corev1.PersistentVolumeClaim, error) {
+	result, ok := c.seen[name]
+	if !ok {
+		result.claim, result.err = c.Cluster.Claim(ctx, c.Namespace, name)
+		if c.seen == nil {
+			c.seen = map[string]lookUp{}
+		}
+		c.seen[name] = result
+	}
+	return result.claim, result.err
+}
+
+// Volume returns the volume that a claim is bound to, or nil if there is none or it cannot be read.
+func (c *Claims) Volume(ctx context.Context, claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
+	if claim == nil || claim.Spec.VolumeName == "" {
+		return nil
+	}
+	volume, _ := c.Cluster.Volume(ctx, claim.Spec.VolumeName)
+	return volume
+}
+
+// ForbidsSpreading names a claim that the pods mount and that two nodes may be unable to attach,
+// or returns "". Spreading such pods, or a surge pod, ends in Multi-Attach.
+func (c *Claims) ForbidsSpreading(ctx context.Context, w *workload.Workload) string {
+	for _, volume := range w.ClaimVolumes() {
+		source := volume.PersistentVolumeClaim
+		claim, _ := c.Get(ctx, source.ClaimName)
+		if claim == nil {
+			return source.ClaimName
+		}
+		modes := claim.Spec.AccessModes
+		manyReaders := slices.Contains(modes, corev1.ReadOnlyMany) && (source.ReadOnly || len(modes) == 1)
+		if !manyReaders && !slices.Contains(modes, corev1.ReadWriteMany) {
+			return source.ClaimName
+		}
+	}
+	return ""
+}

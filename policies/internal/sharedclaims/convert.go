@@ -1,0 +1,103 @@
+package sharedclaims
+
+import (
+	"context"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/facts"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/policies/internal/mutation"
+)
+
+const howToKeep = "; podtailor.io/data=keep prevents this"
+
+// convert gives each pod a volume of its own in place of the claim.
+func (c *Settings) convert(ctx context.Context, s *mutation.Step, u *use, strategy string) {
+	w, target, spec := s.Workload, u.volumes[0], c.claimSpec(u.claim)
+	size := spec.Resources.Requests.Storage()
+	if size.Sign() <= 0 || len(spec.AccessModes) == 0 {
+		s.SkippedAndWarn("claim-incomplete", u.say("has no size or no access mode to copy; complete it"))
+		return
+	}
+	switch strategy {
+	case emptyDir:
+		w.Convert(target, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{SizeLimit: size}})
+		s.ChangedAndWarn("empty-dir", u.say("becomes an emptyDir: each pod starts empty and its data goes with it"+howToKeep))
+	case perReplica:
+		// The claim template shadows the pod template's volume of the same name, which can stay.
+		workload.ClaimTemplates.Add(w, corev1.PersistentVolumeClaim{ObjectMeta: metav1.ObjectMeta{Name: target.Name}, Spec: spec})
+		s.ChangedAndWarn("per-replica", u.say("becomes a claim per replica: each starts empty and its data goes with it"+howToKeep))
+	default:
+		w.Convert(target, corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{
+			VolumeClaimTemplate: &corev1.PersistentVolumeClaimTemplate{Spec: spec},
+		}})
+		s.ChangedAndWarn("ephemeral", u.say("becomes a disk per pod: each starts empty and its data goes with it"+howToKeep))
+	}
+	if strategy != emptyDir {
+		adviseOnClaims(ctx, s, spec, strategy)
+	}
+	if u.unused() {
+		s.Advise("claim-stays-pending", u.say("stays Pending with no pod to use it, so helm --wait times out until the chart drops it"))
+	}
+}
+
+// claimSpec copies what describes the disk, and nothing that binds the claim to a volume or a tool.
+func (c *Settings) claimSpec(claim *corev1.PersistentVolumeClaim) corev1.PersistentVolumeClaimSpec {
+	from := &claim.Spec
+	spec := corev1.PersistentVolumeClaimSpec{
+		AccessModes:   from.AccessModes,
+		VolumeMode:    from.VolumeMode,
+		DataSource:    from.DataSource,
+		DataSourceRef: from.DataSourceRef,
+		Resources: corev1.VolumeResourceRequirements{
+			Requests: corev1.ResourceList{corev1.ResourceStorage: ptr.Deref(c.Size, from.Resources.Requests[corev1.ResourceStorage])},
+		},
+	}
+	switch {
+	case c.StorageClassName != "":
+		spec.StorageClassName = &c.StorageClassName
+	case facts.NamesClass(claim):
+		spec.StorageClassName = ptr.To(volume.GetPersistentVolumeClaimClass(claim))
+		spec.VolumeAttributesClassName = from.VolumeAttributesClassName
+	}
+	return spec
+}
+
+func adviseOnClaims(ctx context.Context, s *mutation.Step, spec corev1.PersistentVolumeClaimSpec, strategy string) {
+	class, err := s.Cluster.ClassOf(ctx, &corev1.PersistentVolumeClaim{Spec: spec})
+	name := func() string { return "class " + decision.Quote(ptr.Deref(spec.StorageClassName, "")) }
+	switch {
+	case err != nil:
+	case !provisions(class):
+		s.Advise("no-provisioner", name()+" provisions nothing, so each pod waits for a free volume; set storageClassName in the rule")
+	case !waits(class):
+		s.Advise("immediate-binding", name()+" picks each disk's zone before the scheduler does; prefer WaitForFirstConsumer")
+	}
+	if strategy == ephemeral && class != nil && ptr.Deref(class.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimRetain {
+		s.Advise("retain", name()+" has reclaimPolicy Retain, so every pod leaves a disk behind; prefer a class with Delete")
+	}
+	if limitsStorage(s.Cluster.Quotas(ctx, s.Workload.Namespace)) {
+		s.Advise("storage-quota", "each pod's claim counts against this namespace's storage quota; check that it has room")
+	}
+	if strategy == ephemeral && s.Workload.Kind == workload.Job {
+		s.Advise("finished-pods-keep-disks", "finished pods keep their disks until the Job is deleted")
+	}
+}
+
+func limitsStorage(quotas []corev1.ResourceQuota) bool {
+	for _, quota := range quotas {
+		for name := range quota.Spec.Hard {
+			if strings.HasSuffix(string(name), string(corev1.ResourceRequestsStorage)) ||
+				strings.HasSuffix(string(name), string(corev1.ResourcePersistentVolumeClaims)) {
+				return true
+			}
+		}
+	}
+	return false
+}

@@ -1,0 +1,59 @@
+package zookeeper
+
+import (
+	"strconv"
+	"strings"
+)
+
+// entry is one `server.N=host:port:port` of ZOO_SERVERS.
+type entry struct {
+	id   int
+	host string
+}
+
+// parseServers reads ZOO_SERVERS, which the image splits on white space and copies to zoo.cfg.
+// Other settings may stand among the entries.
+func parseServers(list string) []entry {
+	var entries []entry
+	for word := range strings.FieldsSeq(list) {
+		key, address, _ := strings.Cut(word, "=")
+		digits, isServer := strings.CutPrefix(key, "server.")
+		id, isNumber := number(digits)
+		if host, _, hasPort := strings.Cut(address, ":"); isServer && isNumber && hasPort {
+			entries = append(entries, entry{id, host})
+		}
+	}
+	return entries
+}
+
+func number(digits string) (int, bool) {
+	n, err := strconv.ParseUint(digits, 10, 31)
+	return int(n), err == nil
+}
+
+func ordinalOf(pod, statefulSet string) (int, bool) {
+	digits, ok := strings.CutPrefix(pod, statefulSet+"-")
+	ordinal, isNumber := number(digits)
+	return ordinal, ok && isNumber && strconv.Itoa(ordinal) == digits
+}
+
+func isPodOf(pod, statefulSet string) bool {
+	_, ok := ordinalOf(pod, statefulSet)
+	return ok
+}
+
+type podID struct{ ordinal, id int }
+
+// idsByPod picks the entries whose host names a pod of the StatefulSet. It is ambiguous if a pod
+// or an id comes twice, as when clusters that share an ensemble use the same pod names.
+func idsByPod(entries []entry, statefulSet string) (ids []podID, unambiguous bool) {
+	pods, taken := map[int]bool{}, map[int]bool{}
+	for _, e := range entries {
+		pod, _, _ := strings.Cut(e.host, ".")
+		if ordinal, ok := ordinalOf(pod, statefulSet); ok {
+			ids = append(ids, podID{ordinal, e.id})
+			pods[ordinal], taken[e.id] = true, true
+		}
+	}
+	return ids, len(pods) == len(ids) && len(taken) == len(ids)
+}

@@ -1,0 +1,77 @@
+package policies
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/yamldoc"
+	"github.com/podtailor/podtailor/policies/internal/mutation"
+)
+
+// Warnings lists the rules that cannot do what they say. loops are the controllers that run.
+func (p *Policy) Warnings(loops []string) yamldoc.Problems {
+	var warnings yamldoc.Problems
+	for i := range p.rules {
+		r := &p.rules[i]
+		warn := func(text string) {
+			warnings = append(warnings, &yamldoc.Problem{Line: r.line, Message: "rule " + r.Name + ": " + text})
+		}
+		for _, m := range mutations {
+			if m.settings(r) == nil {
+				continue
+			}
+			if r.Match.Kinds != nil && !slices.ContainsFunc(r.Match.Kinds, func(kind string) bool { return slices.Contains(m.kinds, kind) }) {
+				warn(fmt.Sprintf("%s serves none of match.kinds; it serves %v", m.name, m.kinds))
+			} else if earlier := p.shadowing(i, &m); earlier != nil {
+				warn(fmt.Sprintf("%s has no effect, as the earlier rule %s always decides first; move this one above it", m.name, earlier.Name))
+			}
+		}
+		if r.JobTTL != nil && r.JobTTL.Sweep && !slices.Contains(loops, names.Sweeper) {
+			warn("sweep does nothing while the sweeper is off; set the chart's controllers.sweeper")
+		}
+		if r.Follow != nil && !slices.Contains(loops, names.Follower) {
+			warn("follow does nothing while the follower is off; set the chart's controllers.follower")
+		}
+	}
+	return warnings
+}
+
+func (p *Policy) shadowing(index int, m *mutator) *rule {
+	later := &p.rules[index]
+	for i := range p.rules[:index] {
+		earlier := &p.rules[i]
+		if earlier.Mode != names.Warn && earlier.Exclude.empty && m.shadows(earlier, later) && earlier.Match.covers(&later.Match, m.kinds) {
+			return earlier
+		}
+	}
+	return nil
+}
+
+// covers reports that s matches whatever other does. When in doubt it says no.
+func (s *selector) covers(other *selector, kinds []string) bool {
+	missesKind := slices.ContainsFunc(kinds, func(kind string) bool {
+		return (other.Kinds == nil || slices.Contains(other.Kinds, kind)) && s.Kinds != nil && !slices.Contains(s.Kinds, kind)
+	})
+	return !missesKind && (s.Owned || !other.Owned) && (s.When == "" || s.When == other.When) &&
+		globsCover(s.Namespaces, other.Namespaces) && globsCover(s.Names, other.Names) && globsCover(s.Images, other.Images) &&
+		labelsCover(s.Labels, other.Labels) && labelsCover(s.PodLabels, other.PodLabels) && labelsCover(s.NamespaceLabels, other.NamespaceLabels)
+}
+
+func globsCover(wide, narrow mutation.Globs) bool {
+	if wide == nil || slices.Contains(wide, "*") {
+		return true
+	}
+	return narrow != nil && !slices.ContainsFunc(narrow, func(pattern string) bool {
+		isLiteral := !strings.ContainsAny(pattern, `*?[\`)
+		return !slices.Contains(wide, pattern) && (!isLiteral || !wide.Match(pattern))
+	})
+}
+
+func labelsCover(wide, narrow *metav1.LabelSelector) bool {
+	return wide == nil || equality.Semantic.DeepEqual(wide, narrow)
+}

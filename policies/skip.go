@@ -1,0 +1,47 @@
+package policies
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/policies/internal/mutation"
+)
+
+// skipList is what a workload opts out of.
+type skipList struct {
+	all   bool
+	words []string
+}
+
+// skipListOf also reads the pod template, the only place that many charts let users annotate.
+func skipListOf(w *workload.Workload) skipList {
+	var s skipList
+	for _, list := range []string{w.Annotations[names.SkipAnnotation], w.Spec.Template.Meta.Annotations[names.SkipAnnotation]} {
+		for word := range strings.SplitSeq(list, ",") {
+			if word = strings.TrimSpace(word); strings.EqualFold(word, "all") {
+				s.all = true
+			} else if word != "" {
+				s.words = append(s.words, word)
+			}
+		}
+	}
+	return s
+}
+
+func (s skipList) has(mutation string) bool { return s.all || containsFold(s.words, mutation) }
+
+func (s skipList) adviseOnUnknown(step *mutation.Step) {
+	for _, word := range s.words {
+		if known := mutationNames(); !containsFold(known, word) {
+			step.Advise("unknown-skip", names.SkipAnnotation+" ignores "+decision.Quote(word)+"; use all, "+strings.Join(known, ", "))
+			return
+		}
+	}
+}
+
+func containsFold(words []string, word string) bool {
+	return slices.ContainsFunc(words, func(other string) bool { return strings.EqualFold(word, other) })
+}
