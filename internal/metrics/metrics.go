@@ -1,0 +1,53 @@
+// Package metrics declares podtailor's Prometheus metrics. Their names and labels are public, and
+// every label takes its values from a fixed set or from the policy's rule names.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+	"sigs.k8s.io/controller-runtime/pkg/metrics"
+)
+
+var register = promauto.With(metrics.Registry)
+
+// The metrics.
+var (
+	Decisions = register.NewCounterVec(prometheus.CounterOpts{
+		Name: "podtailor_decisions_total", Help: "Decisions on workloads, dry runs left out.",
+	}, []string{"rule", "mutation", "outcome", "reason"})
+	AdmissionSeconds = register.NewHistogram(prometheus.HistogramOpts{
+		Name: "podtailor_admission_duration_seconds", Help: "Time to decide on a workload, look-ups included.",
+		Buckets: []float64{.0001, .00025, .0005, .001, .0025, .01, .05, .25, 1, 2.5},
+	})
+	LookUps = register.NewCounter(prometheus.CounterOpts{
+		Name: "podtailor_api_lookups_total", Help: "Cache misses for which a request waited on the API server.",
+	})
+	PolicyState = register.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "podtailor_policy_state", Help: "1 for the policy's state: valid, stale, invalid or missing.",
+	}, []string{"state"})
+	PolicyRules = register.NewGauge(prometheus.GaugeOpts{
+		Name: "podtailor_policy_rules", Help: "Rules in the policy in force.",
+	})
+	EventsDropped = register.NewCounter(prometheus.CounterOpts{
+		Name: "podtailor_events_dropped_total", Help: "Workloads that got no event because the queue was full.",
+	})
+	SweptJobs = register.NewCounterVec(prometheus.CounterOpts{
+		Name: "podtailor_swept_jobs_total", Help: "Finished Jobs that the sweeper deleted, or would have.",
+	}, []string{"rule", "outcome"})
+	FollowerChanges = register.NewCounter(prometheus.CounterOpts{
+		Name: "podtailor_follower_node_updates_total", Help: "Changes that the follower made to nodes' labels.",
+	})
+)
+
+// CertificateExpiry reports what expiry returns, in Unix seconds.
+func CertificateExpiry(expiry func() float64) {
+	register.NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "podtailor_certificate_expiry_timestamp_seconds", Help: "When the serving certificate expires; 0 until there is one.",
+	}, expiry)
+}
+
+// ForgetRule drops the series of a rule that has left the policy.
+func ForgetRule(name string) {
+	Decisions.DeletePartialMatch(prometheus.Labels{"rule": name})
+	SweptJobs.DeletePartialMatch(prometheus.Labels{"rule": name})
+}

@@ -1,0 +1,164 @@
+// Package events writes a workload's events after its request has been answered. `kubectl describe`
+// finds events by UID, which a workload gets only once it is stored.
+package events
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/time/rate"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/record"
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/metrics"
+	"github.com/podtailor/podtailor/internal/workload"
+)
+
+const (
+	queueLength     = 1000
+	perSecond       = 10
+	burst           = 100
+	maxMessageRunes = 1000
+	// storeDelay is the usual time that the rest of admission and the write need; retryDelay allows
+	// for slow webhooks after ours.
+	storeDelay = 500 * time.Millisecond
+	retryDelay = 10 * time.Second
+	// clockSkew is allowed between this pod and the API server, whose timestamps are whole seconds.
+	clockSkew = 3 * time.Second
+)
+
+// Writer queues events and writes them at a bounded rate.
+type Writer struct {
+	reader   client.Reader
+	recorder record.EventRecorder
+	log      *zap.Logger
+	queue    chan *pending
+	// announced holds the new workloads that have their events.
+	announced *lru.Cache
+}
+
+type pending struct {
+	kind                          schema.GroupVersionKind
+	namespace, name, generateName string
+	// uid is empty at creation.
+	uid       types.UID
+	admitted  time.Time
+	retried   bool
+	decisions []decision.Decision
+}
+
+// NewWriter returns a Writer that does nothing until it is started.
+func NewWriter(reader client.Reader, recorder record.EventRecorder, log *zap.Logger) *Writer {
+	return &Writer{reader: reader, recorder: recorder, log: log, queue: make(chan *pending, queueLength), announced: lru.New(4 * queueLength)}
+}
+
+// Announce queues the events for decisions, and never blocks.
+func (e *Writer) Announce(w *workload.Workload, update bool, decisions []decision.Decision) {
+	p := &pending{
+		kind: w.GroupVersionKind(), namespace: w.Namespace, name: w.Name, generateName: w.GenerateName,
+		admitted: time.Now(), decisions: decisions,
+	}
+	if update {
+		p.uid = w.UID
+	}
+	e.enqueue(p)
+}
+
+func (e *Writer) enqueue(p *pending) {
+	select {
+	case e.queue <- p:
+	default:
+		metrics.EventsDropped.Inc()
+	}
+}
+
+// Start implements manager.Runnable.
+func (e *Writer) Start(ctx context.Context) error {
+	limiter := rate.NewLimiter(perSecond, burst)
+	for {
+		var p *pending
+		select {
+		case <-ctx.Done():
+			return nil
+		case p = <-e.queue:
+		}
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(max(time.Until(p.admitted.Add(storeDelay)), limiter.Reserve().Delay())):
+		}
+		if err := e.identify(ctx, p); err != nil {
+			e.log.Warn("could not find a workload for its events", zap.String("namespace", p.namespace), zap.Error(err))
+		}
+		switch {
+		case p.uid != "":
+			e.write(p)
+		case !p.retried && time.Since(p.admitted) < retryDelay:
+			p.retried = true
+			time.AfterFunc(time.Until(p.admitted.Add(retryDelay)), func() { e.enqueue(p) })
+		}
+	}
+}
+
+// identify finds the workload that a creation stored, if it stored one.
+func (e *Writer) identify(ctx context.Context, p *pending) error {
+	if p.uid != "" {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, retryDelay)
+	defer cancel()
+	list := &metav1.PartialObjectMetadataList{}
+	list.SetGroupVersionKind(p.kind)
+	options := []client.ListOption{client.InNamespace(p.namespace)}
+	if p.name != "" {
+		options = append(options, client.MatchingFields{"metadata.name": p.name})
+	}
+	if err := e.reader.List(ctx, list, options...); err != nil {
+		return err
+	}
+	// With generateName, take the unannounced one that was created nearest in time.
+	nearest, name := retryDelay+clockSkew, ""
+	for i := range list.Items {
+		item := &list.Items[i]
+		age := item.CreationTimestamp.Sub(p.admitted)
+		if _, done := e.announced.Get(item.UID); !done && item.GenerateName == p.generateName && age > -clockSkew && age.Abs() < nearest {
+			nearest, p.uid, name = age.Abs(), item.UID, item.Name
+		}
+	}
+	if p.uid != "" {
+		p.name = name
+		e.announced.Add(p.uid, true)
+	}
+	return nil
+}
+
+func (e *Writer) write(p *pending) {
+	target := &corev1.ObjectReference{APIVersion: p.kind.GroupVersion().String(), Kind: p.kind.Kind, Namespace: p.namespace, Name: p.name, UID: p.uid}
+	for _, kind := range []struct {
+		eventType, reason string
+		outcomes          []decision.Outcome
+	}{
+		{corev1.EventTypeNormal, "Tailored", []decision.Outcome{decision.Changed}},
+		{corev1.EventTypeNormal, "WouldTailor", []decision.Outcome{decision.WouldChange}},
+		{corev1.EventTypeWarning, "NeedsAttention", []decision.Outcome{decision.Skipped, decision.Advice}},
+	} {
+		var sentences []string
+		for _, d := range p.decisions {
+			if slices.Contains(kind.outcomes, d.Outcome) {
+				sentences = append(sentences, d.Sentence())
+			}
+		}
+		if len(sentences) > 0 {
+			e.recorder.Event(target, kind.eventType, kind.reason, decision.Clip(strings.Join(sentences, ". "), maxMessageRunes))
+		}
+	}
+}

@@ -1,0 +1,188 @@
+// Package lookup answers the engine's questions from informer caches.
+package lookup
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"k8s.io/client-go/discovery"
+	"k8s.io/client-go/rest"
+	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/component-helpers/storage/volume"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/podtailor/podtailor/internal/facts"
+	"github.com/podtailor/podtailor/internal/metrics"
+	"github.com/podtailor/podtailor/internal/names"
+)
+
+// Cluster implements facts.Cluster. What is not in a cache may have been made a millisecond ago,
+// so a miss goes to the API server.
+type Cluster struct {
+	cache     client.Reader
+	live      client.Reader
+	discovery discovery.ServerVersionInterface
+	minor     atomic.Int64
+	nodes     nodeList
+	synced    []toolscache.InformerSynced
+}
+
+// CacheOptions keep only what the engine reads, and share it without copying.
+func CacheOptions() cache.Options {
+	return cache.Options{
+		DefaultUnsafeDisableDeepCopy: ptr.To(true),
+		ReaderFailOnMissingInformer:  true,
+		DefaultTransform: func(item any) (any, error) {
+			if object, ok := item.(runtime.Object); ok {
+				facts.Trim(object)
+			}
+			return item, nil
+		},
+	}
+}
+
+// New registers the informers with the manager's cache.
+func New(ctx context.Context, mgr manager.Manager) (*Cluster, error) {
+	versions, err := discovery.NewDiscoveryClientForConfig(mgr.GetConfig())
+	if err != nil {
+		return nil, err
+	}
+	c := &Cluster{cache: mgr.GetCache(), live: mgr.GetAPIReader(), discovery: versions}
+	if err := c.readVersion(); err != nil {
+		return nil, fmt.Errorf("asking the API server for its version: %w", err)
+	}
+	for _, kind := range []client.Object{
+		&corev1.Namespace{}, &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &corev1.ResourceQuota{},
+		&storagev1.StorageClass{}, &storagev1.CSIDriver{},
+	} {
+		informer, err := mgr.GetCache().GetInformer(ctx, kind)
+		if err != nil {
+			return nil, err
+		}
+		c.synced = append(c.synced, informer.HasSynced)
+	}
+	nodes, err := mgr.GetCache().GetInformer(ctx, &corev1.Node{})
+	if err != nil {
+		return nil, err
+	}
+	registration, err := nodes.AddEventHandler(&c.nodes)
+	if err != nil {
+		return nil, err
+	}
+	c.synced = append(c.synced, registration.HasSynced)
+	return c, nil
+}
+
+// HasSynced reports that every cache is filled.
+func (c *Cluster) HasSynced() bool {
+	return !slices.ContainsFunc(c.synced, func(synced toolscache.InformerSynced) bool { return !synced() })
+}
+
+// Start notices upgrades of the control plane.
+func (c *Cluster) Start(ctx context.Context) error {
+	wait.UntilWithContext(ctx, func(context.Context) { _ = c.readVersion() }, 5*time.Minute) // The last answer serves meanwhile.
+	return nil
+}
+
+func (c *Cluster) readVersion() error {
+	info, err := c.discovery.ServerVersion()
+	if err != nil {
+		return err
+	}
+	minor, err := facts.Minor(info)
+	if err == nil {
+		c.minor.Store(int64(minor))
+	}
+	return err
+}
+
+type object[T any] interface {
+	*T
+	client.Object
+}
+
+func cached[T any, P object[T]](ctx context.Context, c *Cluster, key client.ObjectKey) P {
+	found := P(new(T))
+	if c.cache.Get(ctx, key, found) != nil {
+		return nil
+	}
+	return found
+}
+
+func live[T any, P object[T]](ctx context.Context, c *Cluster, key client.ObjectKey) (P, error) {
+	// The client refuses such a name, and no object can have it.
+	if key.Name == "" || len(rest.IsValidPathSegmentName(key.Name)) > 0 {
+		return nil, nil
+	}
+	metrics.LookUps.Inc()
+	found := P(new(T))
+	if err := c.live.Get(ctx, key, found); err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	return found, nil
+}
+
+func get[T any, P object[T]](ctx context.Context, c *Cluster, key client.ObjectKey) (P, error) {
+	if found := cached[T, P](ctx, c, key); found != nil {
+		return found, nil
+	}
+	return live[T, P](ctx, c, key)
+}
+
+// Namespace implements facts.Cluster. The API server sends few requests from unlabelled namespaces,
+// so one of those may have been labelled just now.
+func (c *Cluster) Namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
+	key := client.ObjectKey{Name: name}
+	if found := cached[corev1.Namespace](ctx, c, key); found != nil && found.Labels[names.ModeLabel] != "" {
+		return found, nil
+	}
+	return live[corev1.Namespace](ctx, c, key)
+}
+
+// Claim implements facts.Cluster.
+func (c *Cluster) Claim(ctx context.Context, namespace, name string) (*corev1.PersistentVolumeClaim, error) {
+	return get[corev1.PersistentVolumeClaim](ctx, c, client.ObjectKey{Namespace: namespace, Name: name})
+}
+
+// ClassOf implements facts.Cluster. A bound claim's class is older than the cache's lag, or is only
+// a name, as it often is for static volumes.
+func (c *Cluster) ClassOf(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, error) {
+	key := client.ObjectKey{Name: volume.GetPersistentVolumeClaimClass(claim)}
+	if claim.Status.Phase == corev1.ClaimBound {
+		return cached[storagev1.StorageClass](ctx, c, key), nil
+	}
+	return get[storagev1.StorageClass](ctx, c, key)
+}
+
+// Volume implements facts.Cluster.
+func (c *Cluster) Volume(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
+	return get[corev1.PersistentVolume](ctx, c, client.ObjectKey{Name: name})
+}
+
+// Driver implements facts.Cluster.
+func (c *Cluster) Driver(ctx context.Context, name string) *storagev1.CSIDriver {
+	return cached[storagev1.CSIDriver](ctx, c, client.ObjectKey{Name: name})
+}
+
+// Quotas implements facts.Cluster.
+func (c *Cluster) Quotas(ctx context.Context, namespace string) []corev1.ResourceQuota {
+	var list corev1.ResourceQuotaList
+	_ = c.cache.List(ctx, &list, client.InNamespace(namespace)) // Only a warning depends on it.
+	return list.Items
+}
+
+// Nodes implements facts.Cluster.
+func (c *Cluster) Nodes() []*corev1.Node { return c.nodes.all() }
+
+// MinorVersion implements facts.Cluster.
+func (c *Cluster) MinorVersion() int { return int(c.minor.Load()) }

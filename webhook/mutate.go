@@ -1,0 +1,133 @@
+package webhook
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	admissionv1 "k8s.io/api/admission/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/metrics"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/probe"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/policies"
+)
+
+// mutate admits everything, with a patch where the policy or the record calls for one.
+func (s *Server) mutate(ctx context.Context, req *request[jsontext.Value]) (response admissionv1.AdmissionResponse) {
+	response.Allowed = true
+	apiVersion := metav1.GroupVersion{Group: req.Kind.Group, Version: req.Kind.Version}.String()
+	writes := req.Operation == admissionv1.Create || req.Operation == admissionv1.Update
+	if !writes || req.SubResource != "" || !workload.Handles(apiVersion, req.Kind.Kind) || names.Protected(req.Namespace, s.options.Namespace) {
+		return response
+	}
+	defer func(start time.Time) {
+		if recover() != nil {
+			// The panic's value is left out, as it could quote the workload.
+			s.options.Log.Error("internal error", zap.String("namespace", req.Namespace), zap.Stack("stack"))
+			response = admitUntouched("internal-error", "an internal error; please report this as a bug")
+		}
+		metrics.AdmissionSeconds.Observe(time.Since(start).Seconds())
+	}(time.Now())
+
+	input := policies.Request{Cluster: s.cluster, Manager: req.Options.FieldManager, Follower: slices.Contains(s.options.Loops, names.Follower)}
+	var err error
+	if input.Workload, err = decode(req, req.Object); err == nil && req.Operation == admissionv1.Update {
+		input.Stored, err = decode(req, req.OldObject)
+	}
+	if err != nil {
+		return admitUntouched("unreadable", "the workload could not be read: "+err.Error())
+	}
+	if isProbe(req.DryRun, &input.Workload.ObjectMeta) {
+		response.Warnings = []string{s.report().Warning()}
+		return response
+	}
+
+	result := s.policy.state.Load().policy.Tailor(ctx, input)
+	response.Warnings = decision.Warnings(result.Decisions)
+	if len(result.Patch) > 0 {
+		response.Patch, response.PatchType = result.Patch.JSON(), ptr.To(admissionv1.PatchTypeJSONPatch)
+	}
+	if !req.DryRun {
+		s.observe(req.Operation, input.Workload, result.Decisions)
+	}
+	return response
+}
+
+func decode(req *request[jsontext.Value], object *jsontext.Value) (*workload.Workload, error) {
+	if object == nil {
+		return nil, errors.New("the request lacks its object or oldObject")
+	}
+	w, err := workload.Decode(*object)
+	if err == nil {
+		w.Kind, w.APIVersion, w.Namespace = req.Kind.Kind, workload.Kinds[req.Kind.Kind], req.Namespace
+	}
+	return w, err
+}
+
+func admitUntouched(reason, cause string) admissionv1.AdmissionResponse {
+	metrics.Decisions.WithLabelValues("", "", string(decision.Skipped), reason).Inc()
+	return admissionv1.AdmissionResponse{
+		Allowed:  true,
+		Warnings: decision.Warnings([]decision.Decision{{Message: "not tailored: " + cause, Warn: true}}),
+	}
+}
+
+func isProbe(dryRun bool, object *metav1.ObjectMeta) bool {
+	return dryRun && object.Annotations[names.ProbeAnnotation] != ""
+}
+
+func (s *Server) report() probe.Report {
+	state := s.policy.state.Load()
+	report := probe.Report{Version: s.options.Version, Policy: state.name, Expires: s.options.CertificateExpiry()}
+	if state.policy != nil {
+		report.Digest, report.Rules = state.policy.Digest(), len(state.policy.RuleNames())
+	}
+	return report
+}
+
+// observe counts every decision, and logs and announces those that change or warn.
+func (s *Server) observe(operation admissionv1.Operation, w *workload.Workload, decisions []decision.Decision) {
+	for i := range decisions {
+		d := &decisions[i]
+		metrics.Decisions.WithLabelValues(d.Rule, d.Mutation, string(d.Outcome), d.Reason).Inc()
+	}
+	notable := slices.DeleteFunc(decisions, func(d decision.Decision) bool { return !d.Warn && d.Outcome != decision.Changed })
+	if len(notable) == 0 {
+		return
+	}
+	s.options.Log.Info("decided",
+		zap.String("operation", string(operation)), zap.String("kind", w.Kind), zap.String("namespace", w.Namespace),
+		zap.String("name", w.DisplayName()), zap.Array("decisions", logged(notable)))
+	s.events.Announce(w, operation == admissionv1.Update, notable)
+}
+
+// logged leaves out the messages: codes cannot hold anything from a workload.
+type logged []decision.Decision
+
+func (l logged) MarshalLogArray(array zapcore.ArrayEncoder) error {
+	for i := range l {
+		if err := array.AppendObject((*loggedDecision)(&l[i])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+type loggedDecision decision.Decision
+
+func (d *loggedDecision) MarshalLogObject(object zapcore.ObjectEncoder) error {
+	object.AddString("rule", d.Rule)
+	object.AddString("mutation", d.Mutation)
+	object.AddString("outcome", string(d.Outcome))
+	object.AddString("reason", d.Reason)
+	return nil
+}

@@ -1,0 +1,43 @@
+package webhook
+
+import (
+	"context"
+	"maps"
+	"net/http"
+
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/policies"
+)
+
+// validatePolicy refuses an edit that would not load.
+func (s *Server) validatePolicy(_ context.Context, req *request[corev1.ConfigMap]) admissionv1.AdmissionResponse {
+	edit, old := req.Object, req.OldObject
+	if edit == nil || edit.Name != names.PolicyConfigMap || req.Namespace != s.options.Namespace {
+		return admissionv1.AdmissionResponse{Allowed: true}
+	}
+	if isProbe(req.DryRun, &edit.ObjectMeta) {
+		return admissionv1.AdmissionResponse{Allowed: true, Warnings: []string{s.report().Warning()}}
+	}
+	policy, err := policies.FromConfigMap(edit)
+	switch {
+	case err == nil:
+		var warnings []decision.Decision
+		for _, problem := range policy.Warnings(s.options.Loops) {
+			warnings = append(warnings, decision.Decision{Message: problem.Error(), Warn: true})
+		}
+		return admissionv1.AdmissionResponse{Allowed: true, Warnings: decision.Warnings(warnings)}
+	case old != nil && maps.Equal(old.Data, edit.Data):
+		// A bad policy that got in must not block labels or finalizers.
+		return admissionv1.AdmissionResponse{Allowed: true}
+	default:
+		return admissionv1.AdmissionResponse{Result: &metav1.Status{
+			Code: http.StatusBadRequest, Reason: metav1.StatusReasonBadRequest,
+			Message: names.PolicyKey + " is not valid, and the policy in force stays:\n" + err.Error(),
+		}}
+	}
+}
