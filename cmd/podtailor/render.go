@@ -1,0 +1,179 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/podtailor/podtailor/internal/facts"
+	"github.com/podtailor/podtailor/internal/inventory"
+	"github.com/podtailor/podtailor/internal/render"
+	"github.com/podtailor/podtailor/policies"
+)
+
+type renderFlags struct {
+	paths                          []string
+	policy, namespace, kubeVersion string
+	cluster, diff, explain         bool
+	output                         outputFlag
+	loops                          loopsFlag
+	kube                           kubeFlags
+}
+
+func newRender() *cobra.Command {
+	f := &renderFlags{loops: allLoops}
+	cmd := &cobra.Command{
+		Use:   "render -f FILE|DIR|-",
+		Short: "Show manifests as the webhook would store them",
+		Long: `Render runs the webhook's engine on manifests, as if each were created in an opted-in
+namespace. It needs no cluster. It finds claims, StorageClasses and Namespaces anywhere in
+its input, and prints every document in order. Warnings go to stderr.
+
+Exit status: 0; 1 if --diff shows a change; 2 on an error.`,
+		Example: `  podtailor render -f manifests/ --diff
+  podtailor render -f job.yaml --policy policy.yaml --explain
+  helm template shop ./chart | podtailor render -n shop -f - --cluster`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+	}
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "a file, a folder with its subfolders, or - for stdin; may be repeated")
+	flags.StringVar(&f.policy, "policy", "", "a policy file, bare or in its ConfigMap (default: the default policy)")
+	flags.StringVarP(&f.namespace, "namespace", "n", "", "the namespace of objects that name none")
+	flags.BoolVar(&f.cluster, "cluster", false, "also read claims, classes, volumes and nodes from the cluster")
+	flags.StringVar(&f.kubeVersion, "kube-version", "", "the Kubernetes version to render for, such as 1.29 (default: the cluster's, or the newest)")
+	flags.BoolVar(&f.diff, "diff", false, "print a unified diff, and exit with 1 if anything would change")
+	flags.BoolVar(&f.explain, "explain", false, "print each rule's decision on each workload")
+	f.output.bind(cmd)
+	f.loops.bind(cmd, assumedLoops)
+	f.kube.bind(cmd)
+	cmd.MarkFlagsMutuallyExclusive("diff", "explain")
+	return cmd
+}
+
+func (f *renderFlags) run(cmd *cobra.Command) error {
+	switch {
+	case cmd.Flags().Changed("output") && !f.explain:
+		return errors.New("--output goes with --explain")
+	case len(f.paths) == 0 && isTerminal(os.Stdin):
+		return errors.New("name the manifests with -f FILE, -f DIR or -f -")
+	case len(f.paths) == 0:
+		f.paths = []string{render.Stdin}
+	}
+	if f.policy == render.Stdin && slices.Contains(f.paths, render.Stdin) {
+		return errors.New("the policy and the manifests cannot both come from stdin")
+	}
+	files, err := render.ReadFiles(f.paths, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	return f.render(cmd, files)
+}
+
+func (f *renderFlags) render(cmd *cobra.Command, files []render.File) error {
+	reader, err := f.connect(cmd)
+	if err != nil {
+		return err
+	}
+	manifests, err := render.Parse(files, f.namespace)
+	if err != nil {
+		return err
+	}
+	options := render.Options{Policy: cmp.Or(manifests.Policy, policies.Default()), Follower: f.loops.follower(), Explain: f.explain}
+	if f.policy != "" {
+		file, err := readPolicy(cmd, f.policy)
+		if err != nil {
+			return err
+		}
+		options.Policy = file.Policy
+	}
+	if options.Cluster, err = f.snapshot(cmd, reader, manifests); err != nil {
+		return err
+	}
+	verdicts, err := manifests.Render(cmd.Context(), options)
+	if err != nil {
+		return err
+	}
+	for _, note := range manifests.Notes {
+		warn(cmd, note)
+	}
+	if f.explain {
+		return f.printDecisions(cmd.OutOrStdout(), verdicts)
+	}
+	printWarnings(cmd, verdicts)
+	if f.diff {
+		return printDiff(cmd.OutOrStdout(), manifests)
+	}
+	_, err = cmd.OutOrStdout().Write(manifests.Text())
+	return err
+}
+
+// connect returns nil without --cluster.
+func (f *renderFlags) connect(cmd *cobra.Command) (*inventory.Reader, error) {
+	if !f.cluster {
+		return nil, nil
+	}
+	reader, namespace, err := newReader(cmd, &f.kube)
+	f.namespace = cmp.Or(f.namespace, namespace)
+	return reader, err
+}
+
+func (f *renderFlags) snapshot(cmd *cobra.Command, reader *inventory.Reader, manifests *render.Manifests) (snapshot *facts.Snapshot, err error) {
+	if snapshot = facts.NewSnapshot(); reader != nil {
+		if snapshot, err = reader.Snapshot(cmd.Context(), manifests.Namespaces()); err != nil {
+			return nil, err
+		}
+	}
+	if f.kubeVersion != "" {
+		parsed, err := version.ParseGeneric(f.kubeVersion)
+		if err != nil {
+			return nil, fmt.Errorf("--kube-version must be like 1.29: %w", err)
+		}
+		snapshot.Minor = int(parsed.Minor())
+	}
+	return snapshot, nil
+}
+
+func printWarnings(cmd *cobra.Command, verdicts []render.Verdict) {
+	for _, v := range verdicts {
+		said := map[string]bool{}
+		for _, d := range v.Decisions {
+			if text := strings.TrimPrefix(d.Warning(), "podtailor: "); d.Warn && !said[text] {
+				said[text] = true
+				warn(cmd, fmt.Sprintf("%s:%d: %s %s: %s", v.File, v.Line, v.Kind, v.Name, text))
+			}
+		}
+	}
+}
+
+func printDiff(out io.Writer, manifests *render.Manifests) error {
+	diff, err := manifests.Diff()
+	if diff == "" || err != nil {
+		return err
+	}
+	if isTerminal(os.Stdout) && os.Getenv("NO_COLOR") == "" {
+		diff = colourDiff(diff)
+	}
+	_, err = io.WriteString(out, diff)
+	return cmp.Or(err, errNo)
+}
+
+func (f *renderFlags) printDecisions(out io.Writer, verdicts []render.Verdict) error {
+	if f.output.json {
+		return printJSON(out, verdicts)
+	}
+	rows := [][]string{{"NAMESPACE", "WORKLOAD", "RULE", "MUTATION", "OUTCOME", "REASON", "DETAIL"}}
+	for _, v := range verdicts {
+		for _, d := range v.Decisions {
+			rows = append(rows, []string{v.Namespace, v.Kind + "/" + v.Name, d.Rule, d.Mutation, string(d.Outcome), d.Reason, d.Message})
+		}
+	}
+	return printTable(out, rows)
+}

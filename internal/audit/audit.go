@@ -1,0 +1,178 @@
+// Package audit finds, in a cluster, the workloads that a policy would change, those that it has
+// changed, and those that are stuck.
+package audit
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/facts"
+	"github.com/podtailor/podtailor/internal/inventory"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/policies"
+)
+
+// States of a finding.
+const (
+	Stuck       = "stuck"
+	WouldChange = "would-change"
+	Tailored    = "tailored"
+)
+
+// Finding is one thing to know about one workload.
+type Finding struct {
+	Namespace string `json:"namespace"`
+	Kind      string `json:"kind"`
+	Name      string `json:"name"`
+	State     string `json:"state"`
+	Rule      string `json:"rule,omitempty"`
+	Reason    string `json:"reason"`
+	Cause     string `json:"cause"`
+	Fix       string `json:"fix"`
+}
+
+// Audit is what to look at.
+type Audit struct {
+	Reader *inventory.Reader
+	Policy *policies.Policy
+	// Namespace is "" for all.
+	Namespace, InstallNamespace string
+	Selector                    labels.Selector
+	Follower                    bool
+
+	cluster *facts.Snapshot
+	// pending holds the labels of the Pending pods of each namespace.
+	pending map[string][]labels.Set
+}
+
+// Run returns the findings in order of namespace, kind and name.
+func (a *Audit) Run(ctx context.Context) ([]Finding, error) {
+	var err error
+	if a.cluster, err = a.Reader.Snapshot(ctx, []string{a.Namespace}); err != nil {
+		return nil, err
+	}
+	a.pending = map[string][]labels.Set{}
+	err = a.Reader.Each(ctx, &corev1.PodList{}, func(object runtime.Object) error {
+		if pod, ok := object.(*corev1.Pod); ok {
+			a.pending[pod.Namespace] = append(a.pending[pod.Namespace], pod.Labels)
+		}
+		return nil
+	}, client.InNamespace(a.Namespace), client.MatchingFields{"status.phase": string(corev1.PodPending)})
+
+	findings := []Finding{}
+	for kind, list := range map[string]client.ObjectList{
+		workload.Deployment: &appsv1.DeploymentList{}, workload.StatefulSet: &appsv1.StatefulSetList{},
+		workload.DaemonSet: &appsv1.DaemonSetList{}, workload.Job: &batchv1.JobList{},
+	} {
+		if err != nil {
+			break
+		}
+		err = a.Reader.Each(ctx, list, func(object runtime.Object) error {
+			w, err := workload.FromObject(object, kind)
+			if err == nil {
+				findings = append(findings, a.examine(ctx, w)...)
+			}
+			return err
+		}, client.InNamespace(a.Namespace), client.MatchingLabelsSelector{Selector: a.Selector})
+	}
+	slices.SortStableFunc(findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
+	})
+	return findings, err
+}
+
+func (a *Audit) examine(ctx context.Context, w *workload.Workload) []Finding {
+	var findings []Finding
+	if a.hasPendingPod(w) {
+		for _, obstacle := range policies.Diagnose(ctx, w, a.cluster) {
+			findings = append(findings, Finding{State: Stuck, Reason: obstacle.Reason, Cause: obstacle.Cause, Fix: obstacle.Fix})
+		}
+	}
+	if !names.Protected(w.Namespace, a.InstallNamespace) {
+		findings = append(findings, a.changes(ctx, w)...)
+	}
+	if record, err := w.ReadRecord(); err != nil {
+		findings = append(findings, Finding{State: Tailored, Reason: "unreadable-record", Cause: err.Error(), Fix: "compare the workload with its manifest"})
+	} else if record != nil {
+		findings = append(findings, describe(record))
+	}
+	for i := range findings {
+		f := &findings[i]
+		f.Namespace, f.Kind, f.Name, f.Cause = w.Namespace, w.Kind, w.Name, decision.Text(f.Cause)
+	}
+	return findings
+}
+
+func (a *Audit) hasPendingPod(w *workload.Workload) bool {
+	selector, err := metav1.LabelSelectorAsSelector(w.Spec.Selector)
+	return err == nil && slices.ContainsFunc(a.pending[w.Namespace], func(pod labels.Set) bool { return selector.Matches(pod) })
+}
+
+// changes asks what the next rollout would bring, or for a Job the next creation.
+func (a *Audit) changes(ctx context.Context, w *workload.Workload) []Finding {
+	request := policies.Request{Workload: w, Cluster: a.cluster, OptedIn: true, Follower: a.Follower}
+	fix := "create the Job again"
+	if w.Kind != workload.Job {
+		request.Stored, request.Rollout, fix = w, true, "kubectl rollout restart"
+	}
+	if namespace, _ := a.cluster.Namespace(ctx, w.Namespace); namespace != nil && namespace.Labels[names.ModeLabel] != names.Enforce {
+		fix = "label the namespace " + names.ModeLabel + "=" + names.Enforce + ", then " + fix
+	}
+	result := a.Policy.Tailor(ctx, request)
+	differs := result.Record != w.RecordText() || w.Kind == workload.Job && len(result.Patch) > 0
+	var findings []Finding
+	for _, d := range result.Decisions {
+		switch {
+		case d.Outcome == decision.Changed && differs:
+			findings = append(findings, Finding{State: WouldChange, Rule: d.Rule, Reason: d.Reason, Cause: d.Message, Fix: fix})
+		case d.Outcome == decision.WouldChange:
+			findings = append(findings, Finding{State: WouldChange, Rule: d.Rule, Reason: d.Reason, Cause: d.Message, Fix: "enforce rule " + d.Rule + ", then " + fix})
+		}
+	}
+	if differs && len(findings) == 0 {
+		findings = append(findings, Finding{State: WouldChange, Reason: "dropped", Cause: "the policy no longer adds all that it added", Fix: fix})
+	}
+	return findings
+}
+
+func describe(r *workload.Record) Finding {
+	var parts []string
+	for _, v := range r.Volumes {
+		parts = append(parts, "claim "+decision.Quote(v.Claim.ClaimName)+" is replaced by "+v.To)
+	}
+	for _, name := range r.VolumeClaimTemplates {
+		parts = append(parts, "volume "+decision.Quote(name)+" is a claim per replica")
+	}
+	finding := Finding{State: Tailored, Reason: "record", Fix: "none needed; " + names.SkipAnnotation + " opts out"}
+	if len(parts) > 0 {
+		finding.Reason, finding.Fix = "storage-converted", "before uninstalling podtailor, copy this storage into the manifest"
+	}
+	for _, part := range []struct {
+		text  string
+		count int
+	}{
+		{"pod affinity added", len(r.PodAffinity)},
+		{"anti-affinity added", len(r.AntiAffinityRequired) + len(r.AntiAffinityPreferred)},
+		{"ZooKeeper ids set", len(r.InitContainers)},
+		{"placement added", len(r.NodeSelector) + len(r.NodeAffinityRequired) + len(r.NodeAffinityPreferred) + len(r.Tolerations) + len(r.TopologySpread)},
+		{"nodeName dropped", len(r.NodeName)},
+	} {
+		if part.count > 0 {
+			parts = append(parts, part.text)
+		}
+	}
+	finding.Cause = strings.Join(parts, ", ")
+	return finding
+}
