@@ -40,7 +40,7 @@ func (c *Settings) Apply(_ context.Context, s *mutation.Step) {
 		return
 	}
 	w.Spec.TTLSecondsAfterFinished = ptr.To(int32(c.After))
-	s.Changed("ttl", "the Job is deleted "+c.After.Duration().String()+" after it finishes")
+	s.Changed("ttl", "the Job is deleted "+c.After.String()+" after it finishes")
 }
 
 var marks = []struct {

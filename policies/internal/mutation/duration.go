@@ -27,3 +27,8 @@ func (s *Seconds) UnmarshalJSON(data []byte) error {
 
 // Duration converts the span.
 func (s Seconds) Duration() time.Duration { return time.Duration(s) * time.Second }
+
+// String writes 24h for what time.Duration writes as 24h0m0s.
+func (s Seconds) String() string {
+	return strings.Replace(strings.Replace(s.Duration().String(), "m0s", "m", 1), "h0m", "h", 1)
+}

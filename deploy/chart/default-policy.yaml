@@ -1,0 +1,11 @@
+apiVersion: podtailor.io/v1
+kind: Policy
+rules:
+  - name: shared-claims
+    sharedClaims: {strategy: auto}
+  - name: spread
+    antiAffinity: {type: preferred}
+  - name: expire-jobs
+    jobTTL: {after: 24h}
+  - name: zookeeper-ids
+    zookeeper: {}

@@ -1,0 +1,128 @@
+{{- $ports := list .Values.webhook.port .Values.health.port .Values.metrics.port | toStrings }}
+{{- if ne (len (uniq $ports)) 3 }}
+  {{- fail "webhook.port, health.port and metrics.port must all differ" }}
+{{- end }}
+{{- if and .Values.hostNetwork (has "10250" $ports) }}
+  {{- fail "with hostNetwork, port 10250 is the kubelet's: set webhook.port to a free port such as 9443" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "podtailor.metadata" (list . "podtailor") | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels:
+      {{- include "podtailor.labels" . | nindent 6 }}
+  # A new pod is in every node's Service rules before an old one goes.
+  minReadySeconds: 2
+  strategy:
+    rollingUpdate:
+      {{- if .Values.hostNetwork }}
+      # A surge pod would need a spare node for its ports.
+      maxSurge: 0
+      maxUnavailable: 1
+      {{- else }}
+      maxSurge: 1
+      maxUnavailable: 0
+      {{- end }}
+  template:
+    metadata:
+      labels:
+        {{- merge (include "podtailor.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+    spec:
+      serviceAccountName: podtailor
+      {{- if .Values.hostNetwork }}
+      hostNetwork: true
+      {{- end }}
+      {{- with .Values.image.pullSecrets }}
+      imagePullSecrets:
+        {{- range . }}
+        - name: {{ quote . }}
+        {{- end }}
+      {{- end }}
+      {{- range $field := list "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
+      {{- with get $.Values $field }}
+      {{- toYaml (dict $field .) | nindent 6 }}
+      {{- end }}
+      {{- end }}
+      # Different nodes wherever there are several. Unlike required anti-affinity, this also works on one.
+      topologySpreadConstraints:
+        - topologyKey: kubernetes.io/hostname
+          maxSkew: 1
+          labelSelector:
+            matchLabels:
+              {{- include "podtailor.labels" . | nindent 14 }}
+          {{- if include "podtailor.hasWebhook" . }}
+          whenUnsatisfiable: DoNotSchedule
+          matchLabelKeys: [pod-template-hash]
+          nodeTaintsPolicy: Honor
+          {{- else }}
+          whenUnsatisfiable: ScheduleAnyway
+          {{- end }}
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: podtailor
+          image: "{{ .Values.image.repository }}{{ with .Values.image.digest }}@{{ . }}{{ else }}:{{ .Values.image.tag }}{{ end }}"
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - serve
+            - --namespace={{ .Release.Namespace }}
+            - --port={{ .Values.webhook.port }}
+            - --health-address=:{{ .Values.health.port }}
+            - --metrics-address=:{{ .Values.metrics.port }}
+            - --log-level={{ .Values.logLevel }}
+            - --shutdown-delay=5s
+            {{- if .Values.certManager.enabled }}
+            - --cert-dir=/tls
+            {{- else }}
+            - --cert-secret=podtailor-self-signed
+            - --cert-lifetime={{ .Values.certificate.lifetime }}
+            {{- end }}
+            {{- with include "podtailor.loops" . }}
+            - --controllers={{ . }}
+            {{- end }}
+          ports:
+            - {name: webhook, containerPort: {{ .Values.webhook.port }}}
+            - {name: health, containerPort: {{ .Values.health.port }}}
+            - {name: metrics, containerPort: {{ .Values.metrics.port }}}
+          readinessProbe:
+            httpGet: {path: /readyz, port: health}
+            periodSeconds: 2
+            timeoutSeconds: 2
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            initialDelaySeconds: 10
+            timeoutSeconds: 5
+          resources:
+            {{- toYaml .Values.resources | nindent 12 }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+      {{- if .Values.certManager.enabled }}
+          volumeMounts:
+            - {name: tls, mountPath: /tls, readOnly: true}
+      volumes:
+        - name: tls
+          secret: {secretName: podtailor-tls}
+      {{- end }}
+{{- if and .Values.podDisruptionBudget.enabled (include "podtailor.hasWebhook" .) }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "podtailor.metadata" (list . "podtailor") | nindent 2 }}
+spec:
+  maxUnavailable: {{ .Values.podDisruptionBudget.maxUnavailable }}
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "podtailor.labels" . | nindent 6 }}
+{{- end }}

@@ -1,0 +1,108 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "podtailor.metadata" (list . "podtailor") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: podtailor
+  labels:
+    {{- include "podtailor.labels" . | nindent 4 }}
+rules:
+  # What the rules decide by.
+  - apiGroups: [""]
+    resources: [namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [nodes, resourcequotas]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [csidrivers]
+    verbs: [list, watch]
+  # Events, and the UID of a new workload to attach them to.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create, patch]
+  - apiGroups: [apps]
+    resources: [deployments, statefulsets, daemonsets]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  {{- if not .Values.certManager.enabled }}
+  # The built-in issuer's caBundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+    resourceNames: [podtailor]
+    verbs: [get, list, watch, patch]
+  {{- end }}
+  {{- if .Values.controllers.sweeper }}
+  # The sweeper.
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [watch, delete]
+  {{- end }}
+  {{- if .Values.controllers.follower }}
+  # The follower.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, watch]
+  - apiGroups: [apps]
+    resources: [daemonsets]
+    verbs: [watch]
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [patch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: podtailor
+  labels:
+    {{- include "podtailor.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: podtailor}
+subjects:
+  - {kind: ServiceAccount, name: podtailor, namespace: {{ .Release.Namespace }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "podtailor.metadata" (list . "podtailor") | nindent 2 }}
+rules:
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [podtailor-policy]
+    verbs: [list, watch]
+  {{- if not .Values.certManager.enabled }}
+  # The built-in issuer's Secret. RBAC cannot limit create to a name; it brings back a deleted Secret.
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [podtailor-self-signed]
+    verbs: [get, list, watch, update]
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  {{- end }}
+  {{- if include "podtailor.loops" . }}
+  # Leader election.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [podtailor]
+    verbs: [get, update]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "podtailor.metadata" (list . "podtailor") | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: podtailor}
+subjects:
+  - {kind: ServiceAccount, name: podtailor, namespace: {{ .Release.Namespace }}}

@@ -1,0 +1,78 @@
+{{- if include "podtailor.hasWebhook" . }}
+{{- $record := "spec.template.metadata.?annotations[?'podtailor.io/applied'].orValue('')" }}
+{{- $skip := "metadata.?annotations[?'podtailor.io/skip']" }}
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  {{- include "podtailor.webhookMetadata" . | nindent 2 }}
+webhooks:
+  # Applies the policy in namespaces that have opted in.
+  - name: tailor.podtailor.io
+    {{- include "podtailor.webhookEntry" (list . "/mutate") | nindent 4 }}
+    failurePolicy: {{ .Values.webhook.failurePolicy }}
+    reinvocationPolicy: IfNeeded
+    rules:
+      {{- include "podtailor.workloadRules" (list "CREATE" "UPDATE") | nindent 6 }}
+    namespaceSelector:
+      matchExpressions:
+        - key: podtailor.io/mode
+          operator: In
+          values: [enforce, warn]
+        {{- include "podtailor.notProtected" . | nindent 8 }}
+    matchConditions:
+      - name: new-or-changed
+        expression: >-
+          request.operation == 'CREATE' || !has(oldObject.metadata.deletionTimestamp) &&
+          (object.spec != oldObject.spec ||
+          object.{{ $skip }} != oldObject.{{ $skip }})
+  # Puts back what an update would strip, in any namespace. It fails closed, so it sees only the updates
+  # that touch the record or a field that the record names: others work while podtailor is down.
+  - name: keep.podtailor.io
+    {{- include "podtailor.webhookEntry" (list . "/mutate") | nindent 4 }}
+    failurePolicy: Fail
+    reinvocationPolicy: IfNeeded
+    rules:
+      {{- include "podtailor.workloadRules" (list "UPDATE") | nindent 6 }}
+    namespaceSelector:
+      matchExpressions:
+        {{- include "podtailor.notProtected" . | nindent 8 }}
+    matchConditions:
+      - name: has-record
+        expression: oldObject.{{ $record }} != ''
+      - name: not-being-deleted
+        expression: "!has(oldObject.metadata.deletionTimestamp)"
+      - name: touches-our-parts
+        expression: |-
+          [oldObject.{{ $record }}].exists(record,
+            record != object.{{ $record }} ||
+            record.contains('"volumeClaimTemplates"') &&
+              object.spec.?volumeClaimTemplates != oldObject.spec.?volumeClaimTemplates ||
+            [object.spec.template.spec].exists(now, [oldObject.spec.template.spec].exists(was,
+              {{- range $key, $field := dict "volumes" "volumes" "podAffinity" "affinity.?podAffinity" "antiAffinity" "affinity.?podAntiAffinity" "nodeAffinity" "affinity.?nodeAffinity" "tolerations" "tolerations" "topologySpread" "topologySpreadConstraints" "searches" "dnsConfig.?searches" "nodeSelector" "nodeSelector" "nodeName" "nodeName" }}
+              record.contains('"{{ $key }}') && now.?{{ $field }} != was.?{{ $field }} ||
+              {{- end }}
+              record.contains('"initContainers"') &&
+                now.?initContainers.orValue([]).map(c, c.name) != was.?initContainers.orValue([]).map(c, c.name))))
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  {{- include "podtailor.webhookMetadata" . | nindent 2 }}
+webhooks:
+  # Fails open, so that a policy can be installed and mended while podtailor is down.
+  - name: policy.podtailor.io
+    {{- include "podtailor.webhookEntry" (list . "/validate-policy") | nindent 4 }}
+    failurePolicy: Ignore
+    rules:
+      - apiGroups: [""]
+        apiVersions: [v1]
+        resources: [configmaps]
+        operations: [CREATE, UPDATE]
+        scope: Namespaced
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Release.Namespace }}
+    matchConditions:
+      - name: is-the-policy
+        expression: object.metadata.?name.orValue('') == 'podtailor-policy'
+{{- end }}

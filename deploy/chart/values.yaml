@@ -1,0 +1,87 @@
+image:
+  # No image is published. Build one with `make image IMAGE=REPOSITORY:TAG PUSH=1`.
+  repository: localhost/podtailor
+  tag: dev
+  # A digest such as sha256:… pins the image, whatever the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets for a private registry.
+  pullSecrets: []
+
+# The policy, as text (--set-file policy=policy.yaml) or as a mapping. If it is left empty, an install
+# gets the default policy and an upgrade keeps the one in the cluster. `helm template`, and so
+# Argo CD, cannot see the cluster: set it there.
+policy: ""
+
+# The opt-in loops. Each gets its extra permissions only when it is on.
+controllers:
+  # Deletes finished Jobs for rules with jobTTL.sweep.
+  sweeper: false
+  # Labels nodes for rules with follow.
+  follower: false
+
+webhook:
+  # Private GKE clusters let the control plane reach 10250 with no firewall rule.
+  port: 10250
+  # What happens to creations in opted-in namespaces while podtailor is down: Ignore or Fail.
+  failurePolicy: Ignore
+  timeoutSeconds: 5
+  # Namespaces never to intercept, beside kube-system, kube-node-lease and podtailor's own.
+  excludeNamespaces: []
+
+# For control planes that cannot reach pod addresses, such as EKS with another CNI. All three ports
+# must then be free on the nodes, and the namespace must allow the privileged Pod Security level.
+hostNetwork: false
+
+health:
+  port: 8081
+
+metrics:
+  port: 8080
+  serviceMonitor:
+    # Needs the Prometheus Operator.
+    enabled: false
+    interval: 30s
+    # Labels by which your Prometheus selects ServiceMonitors.
+    labels: {}
+
+certificate:
+  # The serving certificate is renewed after two thirds of this.
+  lifetime: 2160h
+
+certManager:
+  # Use cert-manager, which must be installed, in place of the built-in issuer.
+  enabled: false
+
+networkPolicy:
+  # Admit traffic only to the webhook and metrics ports.
+  enabled: false
+  # NetworkPolicy peers for each port. An empty list admits any source.
+  webhookFrom: []
+  metricsFrom: []
+
+replicas: 2
+
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+resources:
+  requests:
+    cpu: 50m
+    memory: 64Mi
+  limits:
+    memory: 512Mi
+
+# debug, info, warn or error.
+logLevel: info
+
+# Render the Namespace too. It is for `helm template`; with `helm install` use --create-namespace.
+createNamespace: false
+
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+podAnnotations: {}
+podLabels: {}

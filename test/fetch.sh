@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Fetches a tool into .cache on first use, and prints where it is. Progress goes to stderr.
+#   fetch.sh control-plane [VERSION]   the folder with etcd, kube-apiserver and kubectl
+#   fetch.sh helm | golangci-lint      the program
+set -euo pipefail
+cache=$(cd "$(dirname "$0")/.." && pwd)/.cache
+conda=$(command -v micromamba mamba conda | head -n 1 || true)
+
+from_conda() { # NAME PACKAGE...
+  local prefix=$cache/$1
+  shift
+  if [[ ! -e $prefix/.complete ]]; then
+    echo "Fetching $* from conda-forge into $prefix" >&2
+    rm -rf "$prefix"
+    "$conda" create --yes --prefix "$prefix" --override-channels --channel conda-forge "$@" >&2 || exit
+    touch "$prefix/.complete"
+  fi
+  echo "$prefix/bin"
+}
+
+control_plane() {
+  local version=${1:-${K8S_VERSION:-1.34.3}}
+  if [[ -z ${1:-} && -n ${KUBEBUILDER_ASSETS:-} ]]; then
+    echo "$KUBEBUILDER_ASSETS"
+  elif [[ -n $conda ]]; then
+    from_conda "kubernetes-$version" "kubernetes-server=$version" "kubernetes-client=$version" etcd
+  else
+    echo "No micromamba, mamba or conda: using setup-envtest's Kubernetes ${version%.*}, which has no scheduler" >&2
+    go run sigs.k8s.io/controller-runtime/tools/setup-envtest@v0.25.3 use "${version%.*}.x" --bin-dir "$cache/envtest" --print path
+  fi
+}
+
+program() { # NAME PACKAGE
+  local folder
+  if [[ -n $conda ]]; then
+    folder=$(from_conda "$1" "$2")
+    echo "$folder/$1"
+  elif ! command -v "$1"; then
+    echo "$1 is needed: install it, or micromamba to have it fetched" >&2
+    exit 1
+  fi
+}
+
+case ${1:-} in
+  control-plane) control_plane "${2:-}" ;;
+  helm) program helm kubernetes-helm=4.2.0 ;;
+  golangci-lint) program golangci-lint golangci-lint=2.12.2 ;;
+  *) sed -n '2,4s/^# //p' "$0" >&2; exit 2 ;;
+esac

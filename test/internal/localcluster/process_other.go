@@ -1,0 +1,7 @@
+//go:build !linux
+
+package localcluster
+
+import "syscall"
+
+func dieWithParent(*syscall.SysProcAttr) {}
