@@ -44,9 +44,12 @@ type Result struct {
 func (p *Policy) Tailor(ctx context.Context, req Request) Result {
 	e := newEvaluation(p, req)
 	var after *workload.Workload
-	if req.Stored == nil {
+	switch {
+	case len(req.Workload.Pod().Containers) == 0:
+		e.Skipped("no-containers", "the pod template has no containers, which the API server will refuse")
+	case req.Stored == nil:
 		after = e.create(ctx)
-	} else {
+	default:
 		after = e.update(ctx)
 	}
 	if after == nil {

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Fetches a tool into .cache on first use, and prints where it is. Progress goes to stderr.
 #   fetch.sh control-plane [VERSION]   the folder with etcd, kube-apiserver and kubectl
-#   fetch.sh helm | golangci-lint      the program
+#   fetch.sh PROGRAM                   helm, kustomize or golangci-lint
 set -euo pipefail
 cache=$(cd "$(dirname "$0")/.." && pwd)/.cache
 conda=$(command -v micromamba mamba conda | head -n 1 || true)
@@ -44,6 +44,7 @@ program() { # NAME PACKAGE
 case ${1:-} in
   control-plane) control_plane "${2:-}" ;;
   helm) program helm kubernetes-helm=4.2.0 ;;
+  kustomize) program kustomize kustomize ;;
   golangci-lint) program golangci-lint golangci-lint=2.12.2 ;;
   *) sed -n '2,4s/^# //p' "$0" >&2; exit 2 ;;
 esac

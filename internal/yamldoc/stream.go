@@ -98,6 +98,7 @@ var (
 	trailingTabs = regexp.MustCompile(`(?m)[ \t]*\t[ \t]*(\r?)$`)
 	directives   = regexp.MustCompile(`(?m)^%YAML .*$`)
 	errorLine    = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	jsonString   = regexp.MustCompile(`"(?:[^"\\]|\\.)*"`)
 	tabIndent    = regexp.MustCompile(`^[ -]*\t`)
 )
 
@@ -105,6 +106,9 @@ var (
 // numbers. Its Content is empty for a document of only comments.
 func (d Document) Parse() (*yaml.Node, error) {
 	text := bytes.ReplaceAll(d.Text, []byte("\r\n"), []byte("\n"))
+	if d.JSON {
+		text = jsonString.ReplaceAllFunc(text, quoteForYAML)
+	}
 	root := &yaml.Node{}
 	err := yaml.Unmarshal(text, root)
 	if err != nil {
@@ -117,6 +121,12 @@ func (d Document) Parse() (*yaml.Node, error) {
 	}
 	e := expander{firstLine: d.Line}
 	return e.expand(root, 0, false)
+}
+
+// quoteForYAML rewrites the JSON escapes that the YAML parser lacks: \/ and surrogate pairs.
+func quoteForYAML(literal []byte) []byte {
+	text, _ := jsontext.AppendUnquote(nil, literal) // Split has checked the JSON.
+	return strconv.AppendQuote(nil, string(text))
 }
 
 func (d Document) syntaxProblem(text []byte, err error) *Problem {

@@ -1,0 +1,74 @@
+package policies
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podtailor/podtailor/internal/fixture"
+)
+
+const allThree = "sharedClaims: {strategy: ephemeral}, antiAffinity: {}, jobTTL: {after: 1h}"
+
+func benchmarkTailor(b *testing.B, policy *Policy, request Request) {
+	b.Helper()
+	request.OptedIn = true
+	b.ReportAllocs()
+	for b.Loop() {
+		policy.Tailor(b.Context(), request).Patch.JSON()
+	}
+}
+
+func BenchmarkCreate(b *testing.B) {
+	job := Request{Workload: decode(b, fixture.Job("w").Replicas(3).Mount("data").JSON()), Cluster: snapshotOf(fixture.Claim("data"))}
+	var others []string
+	for i := range 99 {
+		others = append(others, fmt.Sprintf("match: {names: ['team-%d-*']}, %s", i, allThree))
+	}
+	b.Run("one rule", func(b *testing.B) { benchmarkTailor(b, policyOf(b, allThree), job) })
+	b.Run("100 rules", func(b *testing.B) { benchmarkTailor(b, policyOf(b, append(others, allThree)...), job) })
+	b.Run("when", func(b *testing.B) {
+		benchmarkTailor(b, policyOf(b, `match: {when: "object.spec.parallelism > 1"}, `+allThree), job)
+	})
+}
+
+func BenchmarkSecondApply(b *testing.B) {
+	sent := fixture.Deployment("w").Replicas(3).Mount("data").JSON()
+	stored, result := admit(b, policyOf(b, allThree), snapshotOf(fixture.Claim("data")), sent, nil)
+	require.NotEmpty(b, result.Patch)
+	benchmarkTailor(b, Default(), Request{Workload: decode(b, sent), Stored: decode(b, stored)})
+}
+
+func BenchmarkVolumes(b *testing.B) {
+	for _, count := range []int{10, 100, 1000} {
+		w, cluster := fixture.Deployment("w").Replicas(3), snapshotOf()
+		for i := range count {
+			w.Mount("v" + strconv.Itoa(i))
+			cluster.Add(fixture.Claim("v" + strconv.Itoa(i)))
+		}
+		b.Run(strconv.Itoa(count), func(b *testing.B) {
+			benchmarkTailor(b, policyOf(b, allThree), Request{Workload: decode(b, w.JSON()), Cluster: cluster})
+		})
+	}
+}
+
+func BenchmarkFit(b *testing.B) {
+	cluster := snapshotOf()
+	for i := range 1000 {
+		cluster.Add(fixture.Node("node-"+strconv.Itoa(i), "zone-a", nil))
+	}
+	for name, w := range map[string]*fixture.Workload{
+		"no constraint": fixture.Deployment("w"),
+		"no node fits": fixture.Deployment("w").Pod(func(p *corev1.PodSpec) {
+			p.NodeSelector = map[string]string{corev1.LabelOSStable: "linux"}
+			p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: fixture.InZone("zone-b").Required}}
+		}),
+	} {
+		b.Run(name, func(b *testing.B) {
+			benchmarkTailor(b, policyOf(b), Request{Workload: decode(b, w.JSON()), Cluster: cluster})
+		})
+	}
+}

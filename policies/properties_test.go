@@ -1,0 +1,158 @@
+package policies
+
+import (
+	"bytes"
+	"os"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"pgregory.net/rapid"
+
+	"github.com/podtailor/podtailor/internal/decision"
+	"github.com/podtailor/podtailor/internal/facts"
+	"github.com/podtailor/podtailor/internal/fixture"
+	"github.com/podtailor/podtailor/internal/fixture/generate"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+)
+
+func TestMain(m *testing.M) {
+	generate.Seed(400)
+	os.Exit(m.Run())
+}
+
+// scene is a generated workload, admitted under a generated policy.
+type scene struct {
+	policy       *Policy
+	cluster      *facts.Snapshot
+	builder      *fixture.Workload
+	sent, stored []byte
+	result       Result
+}
+
+func drawCluster(t *rapid.T) *facts.Snapshot {
+	cluster := snapshotOf()
+	cluster.Minor = rapid.SampledFrom([]int{29, 34}).Draw(t, "minor")
+	for _, claim := range generate.Claims(t) {
+		cluster.Add(claim)
+	}
+	return cluster
+}
+
+func drawScene(t *rapid.T) *scene {
+	s := &scene{policy: policyOf(t, generate.Rules(t)...), cluster: drawCluster(t), builder: generate.Workload(t)}
+	s.sent = s.builder.JSON()
+	s.stored, s.result = admit(t, s.policy, s.cluster, s.sent, nil)
+	require.NotContains(t, reasons(s.result), "internal-error")
+	return s
+}
+
+func TestTailoringIsDeterministicAndIdempotent(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := drawScene(t)
+		_, again := admit(t, s.policy, s.cluster, s.sent, nil)
+		require.Equal(t, s.result, again)
+		_, reinvoked := admit(t, s.policy, s.cluster, s.stored, nil)
+		require.Empty(t, reinvoked.Patch)
+		for _, warning := range decision.Warnings(s.result.Decisions) {
+			require.LessOrEqual(t, len(warning), 180, warning)
+		}
+	})
+}
+
+func TestStrippingGivesBackTheOriginal(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := drawScene(t)
+		author := stripped(t, s.stored)
+		require.True(t, workload.SameTemplate(decode(t, s.sent), author))
+		// No patch ever adds a nodeName, and the TTL is not in the record.
+		author.Spec.TTLSecondsAfterFinished = nil
+		s.builder.Template.Spec.NodeName = decode(t, s.stored).Pod().NodeName
+		require.JSONEq(t, string(s.builder.JSON()), string(patched(t, s.stored, workload.Diff(decode(t, s.stored), author))))
+	})
+}
+
+// resend is the same manifest as a client would send it. A client that merges keeps the record and
+// the TTL; server-side apply also keeps our volume sources beside the author's.
+func resend(t *rapid.T, sent, stored []byte) []byte {
+	w := decode(t, stored)
+	var patch workload.Patch
+	if w.Spec.TTLSecondsAfterFinished != nil {
+		patch = append(patch, workload.Operation{Op: "add", Path: "/spec/ttlSecondsAfterFinished", Value: fixture.JSON(w.Spec.TTLSecondsAfterFinished)})
+	}
+	if w.RecordText() == "" || rapid.Bool().Draw(t, "replace") {
+		return patched(t, sent, patch)
+	}
+	patch = append(patch, workload.Operation{Op: "add", Path: "/spec/template/metadata/annotations", Value: fixture.JSON(w.Spec.Template.Meta.Annotations)})
+	if volumes := decode(t, sent).Pod().Volumes; len(volumes) > 0 && rapid.Bool().Draw(t, "server-side") {
+		for i, ours := range w.Pod().Volumes {
+			volumes[i].Ephemeral, volumes[i].EmptyDir = ours.Ephemeral, ours.EmptyDir
+		}
+		patch = append(patch, workload.Operation{Op: "add", Path: "/spec/template/spec/volumes", Value: fixture.JSON(volumes)})
+	}
+	return patched(t, sent, patch)
+}
+
+func requireReplayed(t *rapid.T, sent, stored []byte) {
+	// With no cluster to ask, a look-up would panic.
+	again, result := admit(t, policyOf(t, generate.Rules(t)...), nil, resend(t, sent, stored), stored)
+	require.JSONEq(t, string(stored), string(again))
+	require.Empty(t, decision.Warnings(result.Decisions))
+}
+
+func TestTheSameManifestUnderAnyOtherPolicyChangesNothing(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := drawScene(t)
+		requireReplayed(t, s.sent, s.stored)
+		_, result := admit(t, policyOf(t, generate.Rules(t)...), nil, s.stored, s.stored)
+		require.Empty(t, result.Patch)
+	})
+}
+
+func TestAChangedTemplateSettlesAtOnceAndKeepsItsStorage(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		s := drawScene(t)
+		if s.builder.Kind == workload.Job {
+			t.Skip("a Job's template is immutable")
+		}
+		changed := s.builder.Env("RELEASE", "2").JSON()
+		policy, cluster := policyOf(t, generate.Rules(t)...), drawCluster(t)
+		updated, result := admit(t, policy, cluster, resend(t, changed, s.stored), s.stored)
+		require.NotContains(t, reasons(result), "internal-error")
+		_, reinvoked := admit(t, policy, cluster, updated, s.stored)
+		require.Empty(t, reinvoked.Patch)
+		requireReplayed(t, changed, updated)
+
+		before, after := decode(t, s.stored), decode(t, updated)
+		require.Equal(t, before.Spec.VolumeClaimTemplates, after.Spec.VolumeClaimTemplates)
+		for i, volume := range before.Pod().Volumes {
+			claim, _ := cluster.Claim(t.Context(), "", volume.Name)
+			if mayMove := volume.PersistentVolumeClaim != nil && before.Kind == workload.Deployment && isScratch(claim); !mayMove {
+				require.Equal(t, volume, after.Pod().Volumes[i])
+			}
+		}
+	})
+}
+
+func isScratch(claim *corev1.PersistentVolumeClaim) bool {
+	return claim != nil && claim.Annotations[names.DataAnnotation] == "scratch"
+}
+
+func TestTheDefaultPolicyMovesNoServiceOffItsDataAndChangesNoClaim(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		claims, builder, cluster := generate.Claims(t), generate.Workload(t), snapshotOf()
+		before := fixture.JSON(claims)
+		for _, claim := range claims {
+			cluster.Add(claim)
+		}
+		stored, _ := admit(t, Default(), cluster, builder.JSON(), nil)
+		require.True(t, bytes.Equal(before, fixture.JSON(claims)))
+		w := decode(t, stored)
+		for _, claim := range claims {
+			if volume := w.Volume(claim.Name); volume != nil && w.Kind != workload.Job && claim.Status.Phase == corev1.ClaimBound && !isScratch(claim) {
+				require.Contains(t, w.ClaimVolumes(), volume)
+			}
+		}
+	})
+}

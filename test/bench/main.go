@@ -1,0 +1,124 @@
+// Command bench measures the real binary beside a do-nothing webhook, over HTTPS on loopback.
+// It reads /proc, so it runs on Linux. docs/performance.md explains each figure.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"syscall"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podtailor/podtailor/test/internal/kube"
+	"github.com/podtailor/podtailor/test/internal/localcluster"
+)
+
+var (
+	rounds      = flag.Int("rounds", 9, "interleaved rounds for each CPU figure")
+	requests    = flag.Int("requests", 4000, "requests in a round")
+	concurrency = flag.Int("concurrency", 8, "requests at a time")
+	only        = flag.String("only", "", "run only these parts, separated by commas: cpu, api, soak, scale, scale10")
+	pprof       = flag.String("pprof-address", "0", "where the server serves Go profiles")
+)
+
+// bench is a cluster with both webhooks.
+type bench struct {
+	*localcluster.Cluster
+	install       *localcluster.Install
+	server        *localcluster.Server
+	ours, nothing target
+	nothingPort   string
+	// claims and nodes count what grow has added.
+	claims, nodes int
+}
+
+func main() {
+	flag.Parse()
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	err := run(ctx)
+	stop()
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(ctx context.Context) (err error) {
+	b := &bench{nothingPort: localcluster.FreePort()}
+	if b.Cluster, err = localcluster.Start(ctx, localcluster.Options{APIOnly: true}); err != nil {
+		return err
+	}
+	defer b.Stop()
+	if err := b.start(ctx); err != nil {
+		return err
+	}
+	fmt.Printf("%d cores, %s, Kubernetes 1.%d\n\n", runtime.NumCPU(), runtime.Version(), b.Minor)
+	report("Idle memory", "%.0f MiB (do-nothing: %.0f MiB)", b.ours.memory("VmRSS"), b.nothing.memory("VmRSS"))
+	for _, part := range []struct {
+		name string
+		run  func(context.Context) error
+	}{
+		{"api", b.throughAPIServer}, {"cpu", b.cpu}, {"soak", b.soak}, {"scale", b.atScale}, {"scale10", b.atTenTimesScale},
+	} {
+		if *only == "" || slices.Contains(strings.Split(*only, ","), part.name) {
+			if err := part.run(ctx); err != nil {
+				return fmt.Errorf("%s: %w", part.name, err)
+			}
+		}
+	}
+	return nil
+}
+
+func report(measure, format string, values ...any) {
+	fmt.Printf("%-52s %s\n", measure, fmt.Sprintf(format, values...))
+}
+
+func (b *bench) start(ctx context.Context) error {
+	manifests, err := localcluster.PlainManifests()
+	if err != nil {
+		return err
+	}
+	if b.install, err = b.Install(ctx, filepath.Join(kube.Root(), "bin", "podtailor"), manifests); err != nil {
+		return err
+	}
+	if err := errors.Join(b.addNamespaces(ctx), b.restartServer(ctx)); err != nil {
+		return err
+	}
+	secret, err := b.install.ServingSecret(ctx)
+	for _, name := range []string{corev1.TLSCertKey, corev1.TLSPrivateKeyKey} {
+		err = errors.Join(err, os.WriteFile(filepath.Join(b.Dir, name), secret.Data[name], 0o600))
+	}
+	if err != nil {
+		return err
+	}
+	if b.nothing.Process, err = b.Launch(filepath.Join(kube.Root(), "bin", "donothing"), b.nothingPort, b.Dir); err != nil {
+		return err
+	}
+	if b.nothing.caller, err = b.install.Caller(ctx, b.nothingPort); err != nil {
+		return err
+	}
+	return b.nothing.Await(ctx, func() bool {
+		_, err := b.nothing.caller.Post(ctx, nil)
+		return err == nil
+	})
+}
+
+func (b *bench) restartServer(ctx context.Context) (err error) {
+	if b.server != nil {
+		b.server.Kill()
+	}
+	if b.server, err = b.install.Serve(ctx, "--pprof-address="+*pprof); err != nil {
+		return err
+	}
+	b.ours.Process = b.server.Process
+	b.ours.caller, err = b.install.Caller(ctx, b.install.Port)
+	return err
+}

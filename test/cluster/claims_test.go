@@ -1,0 +1,231 @@
+package cluster_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/api/resource"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podtailor/podtailor/internal/fixture"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/test/internal/localcluster"
+)
+
+var replicatedKinds = []string{workload.Job, workload.Deployment, workload.StatefulSet}
+
+func TestAZonalJobGetsADiskInEachPodsZone(t *testing.T) {
+	labelled := enforced(t)
+	plain := shared.newSpace(t, "")
+	job := fixture.Job("survey").Replicas(3).DistinctNodes().Mount("samples")
+
+	plain.usedClaim("samples")
+	plain.create(job)
+	plain.awaitUnschedulable("survey", "node affinity")
+
+	before := labelled.usedClaim("samples")
+	_, warnings := labelled.create(job)
+	require.Contains(t, warnings, "each starts empty")
+	require.Contains(t, warnings, "podtailor.io/data=keep")
+	require.Equal(t, allNodes, labelled.awaitScheduled("survey", 3))
+	volumes := map[string]bool{before.Spec.VolumeName: true}
+	for _, pod := range labelled.pods("survey") {
+		claim, volume, node := &corev1.PersistentVolumeClaim{}, &corev1.PersistentVolume{}, &corev1.Node{}
+		require.NoError(t, shared.Get(t.Context(), labelled.key(pod.Name+"-samples"), claim))
+		require.NoError(t, shared.Get(t.Context(), client.ObjectKey{Name: claim.Spec.VolumeName}, volume))
+		require.NoError(t, shared.Get(t.Context(), client.ObjectKey{Name: pod.Spec.NodeName}, node))
+		require.Equal(t, fixture.InZone(node.Labels[corev1.LabelTopologyZone]), volume.Spec.NodeAffinity)
+		volumes[volume.Name] = true
+	}
+	require.Len(t, volumes, 4)
+
+	after := &corev1.PersistentVolumeClaim{}
+	require.NoError(t, shared.Get(t.Context(), labelled.key("samples"), after))
+	require.Equal(t, before.ResourceVersion, after.ResourceVersion, "the claim must not be touched")
+}
+
+func TestTheAutoStrategy(t *testing.T) {
+	t.Parallel()
+	class := func(name, provisioner string, mode storagev1.VolumeBindingMode) fixture.ClaimOption {
+		require.NoError(t, shared.Create(t.Context(), fixture.StorageClass(name, provisioner, mode)))
+		return fixture.Class(name)
+	}
+	manual := class("auto-manual", "kubernetes.io/no-provisioner", storagev1.VolumeBindingWaitForFirstConsumer)
+	immediate := class("auto-immediate", "slow.example.com", storagev1.VolumeBindingImmediate)
+	files := class("auto-files", "files.example.com", storagev1.VolumeBindingWaitForFirstConsumer)
+	driver := &storagev1.CSIDriver{ObjectMeta: metav1.ObjectMeta{Name: "files.example.com"}, Spec: storagev1.CSIDriverSpec{AttachRequired: new(false)}}
+	require.NoError(t, shared.Create(t.Context(), driver))
+
+	unused := func(options ...fixture.ClaimOption) func(*space) {
+		return func(ns *space) { ns.add(fixture.Claim("data", options...)) }
+	}
+	used := func(options ...fixture.ClaimOption) func(*space) {
+		return func(ns *space) { ns.usedClaim("data", options...) }
+	}
+	on := func(change func(*corev1.PersistentVolumeSpec)) func(*space) {
+		return func(ns *space) { ns.claimOn(change, "data") }
+	}
+	nfs := on(func(v *corev1.PersistentVolumeSpec) {
+		v.CSI, v.NodeAffinity, v.NFS = nil, nil, &corev1.NFSVolumeSource{Server: "nfs.example.com", Path: "/"}
+	})
+	job := func() *fixture.Workload { return fixture.Job("w").Replicas(2).Mount("data") }
+	deployment := func() *fixture.Workload { return fixture.Deployment("w").Replicas(2).Mount("data") }
+	statefulSet := func() *fixture.Workload { return fixture.StatefulSet("w").Replicas(2).Mount("data") }
+
+	for name, c := range map[string]struct {
+		claim         func(*space)
+		workload      *fixture.Workload
+		want, warning string
+		spreads       bool
+	}{
+		"scratch is converted even with one pod": {used(fixture.Data("scratch")), deployment().Replicas(1), "ephemeral", "each starts empty", true},
+		"ReadWriteMany is not shared":            {unused(fixture.Modes(corev1.ReadWriteMany)), deployment(), "claim", "", true},
+		"one pod does not share":                 {unused(), statefulSet().Replicas(1), "claim", "", false},
+		"one replica that surges is warned":      {used(), deployment().Replicas(1), "claim", "Recreate", false},
+		"one replica that is recreated is not": {used(), deployment().Replicas(1).With(func(w *fixture.Workload) {
+			w.Strategy.Type = appsv1.RecreateDeploymentStrategyType
+		}), "claim", "", false},
+		"keep is colocated":             {unused(fixture.Data("keep")), job(), "colocate", "", false},
+		"a misspelt value means keep":   {unused(fixture.Data("Keep")), job(), "colocate", "must be scratch or keep", false},
+		"read-only is colocated":        {unused(), job().With(func(w *fixture.Workload) { w.Container().VolumeMounts[0].ReadOnly = true }), "colocate", "", false},
+		"no class is static":            {unused(fixture.Class("")), job(), "colocate", "", false},
+		"no provisioner is static":      {unused(manual), job(), "colocate", "", false},
+		"a class that is only a name":   {unused(fixture.Class("no-such-class")), job(), "colocate", "", false},
+		"the author's volume is static": {unused(func(c *corev1.PersistentVolumeClaim) { c.Spec.VolumeName = "mine" }), job(), "colocate", "", false},
+		"a selector is static": {unused(func(c *corev1.PersistentVolumeClaim) {
+			c.Spec.Selector = &metav1.LabelSelector{MatchLabels: map[string]string{"disk": "mine"}}
+		}), job(), "colocate", "", false},
+		"a Job on distinct nodes is converted":      {used(), job().DistinctNodes(), "ephemeral", "finished pods keep their disks", false},
+		"a Job on an unused claim is converted":     {unused(), job(), "ephemeral", "helm --wait", true},
+		"a StatefulSet on an unused claim":          {unused(), statefulSet(), "perReplica", "a claim per replica", true},
+		"a StatefulSet whose own claims exist":      {func(ns *space) { used()(ns); ns.add(fixture.Claim("data-w-0")) }, statefulSet(), "perReplica", "a claim per replica", true},
+		"a StatefulSet stays on its data":           {used(), statefulSet(), "colocate", "podtailor.io/data=scratch", false},
+		"a Job stays on its data":                   {used(), job(), "colocate", "podtailor.io/data=scratch", false},
+		"a Deployment stays even if it is unused":   {unused(), deployment(), "colocate", "podtailor.io/data=scratch", false},
+		"Pending under Immediate binding is a race": {unused(immediate), job(), "colocate", "podtailor.io/data=scratch", false},
+		"ReadWriteOncePod cannot be colocated":      {used(fixture.Modes(corev1.ReadWriteOncePod)), deployment(), "claim", "ReadWriteOncePod", false},
+		"distinct nodes cannot be colocated":        {used(), deployment().DistinctNodes(), "claim", "must spread", false},
+		"NFS needs no colocation":                   {nfs, deployment(), "claim", "", false},
+		"a Job on NFS runs as written":              {nfs, job().DistinctNodes(), "claim", "", false},
+		"a driver that does not attach needs none":  {unused(files), deployment(), "claim", "", false},
+		"a local volume needs none": {on(func(v *corev1.PersistentVolumeSpec) {
+			v.NodeAffinity.Required.NodeSelectorTerms[0].MatchExpressions[0] = corev1.NodeSelectorRequirement{
+				Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{"node-1"},
+			}
+		}), deployment(), "claim", "", false},
+		"pods on one node need none": {used(), deployment().Pod(func(p *corev1.PodSpec) { p.NodeName = "node-1" }), "claim", "", false},
+		"a missing claim is named":   {func(*space) {}, deployment(), "claim", `claim "data" does not exist yet`, false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			ns := enforced(t)
+			c.claim(ns)
+			// The server's cache may lag a moment behind a claim's binding.
+			var got *workload.Workload
+			var warnings string
+			for range 40 {
+				if got, warnings = ns.dryRun(c.workload); storage(got) == c.want {
+					break
+				}
+			}
+			require.Equal(t, c.want, storage(got))
+			require.Equal(t, c.spreads, spreads(got), "spreads")
+			requireWarning(t, warnings, c.warning)
+		})
+	}
+}
+
+func TestNamedStrategies(t *testing.T) {
+	t.Parallel()
+	for _, strategy := range []string{"ephemeral", "perReplica", "colocate", "emptyDir"} {
+		t.Run(strategy, func(t *testing.T) {
+			ns := enforced(t, "sharedClaims: {strategy: "+strategy+"}")
+			for i, kind := range replicatedKinds {
+				name := []string{"job", "deployment", "statefulset"}[i]
+				ns.usedClaim(name)
+				got, _ := ns.create(fixture.New(kind, name).Replicas(2).Mount(name))
+				if strategy == "perReplica" && kind != workload.StatefulSet {
+					require.Equal(t, "claim", storage(got))
+					continue
+				}
+				require.Equal(t, strategy, storage(got), kind)
+				nodes := ns.awaitScheduled(name, 2)
+				switch volume := ns.pods(name)[0].Spec.Volumes[0]; strategy {
+				case "colocate":
+					require.Len(t, slices.Compact(nodes), 1)
+				case "emptyDir":
+					require.Equal(t, "1Gi", volume.EmptyDir.SizeLimit.String())
+				case "perReplica":
+					require.Equal(t, "statefulset-statefulset-0", volume.PersistentVolumeClaim.ClaimName)
+				}
+			}
+		})
+	}
+}
+
+func TestANamedStrategySparesKeptReadOnlyAndUnlistedClaims(t *testing.T) {
+	ns := enforced(t, `sharedClaims: {strategy: ephemeral, claims: ["tmp-*"], size: 5Gi, storageClassName: zonal}`)
+	ns.add(fixture.Claim("tmp-a", fixture.Class("other")))
+	ns.add(fixture.Claim("tmp-kept", fixture.Data("keep")))
+	ns.add(fixture.Claim("tmp-read"))
+	ns.add(fixture.Claim("data"))
+	got, _ := ns.dryRun(fixture.Deployment("w").Replicas(2).Mount("tmp-a").Mount("tmp-kept").Mount("tmp-read").Mount("data").
+		Pod(func(p *corev1.PodSpec) { p.Volumes[2].PersistentVolumeClaim.ReadOnly = true }))
+
+	spec := got.Pod().Volumes[0].Ephemeral.VolumeClaimTemplate.Spec
+	require.Equal(t, "5Gi", spec.Resources.Requests.Storage().String())
+	require.Equal(t, "zonal", *spec.StorageClassName)
+	require.Len(t, got.ClaimVolumes(), 3)
+}
+
+func TestTheClaimTemplateTakesOnlyWhatDescribesTheDisk(t *testing.T) {
+	ns := enforced(t, "sharedClaims: {strategy: ephemeral}")
+	claim := ns.usedClaim("data", func(c *corev1.PersistentVolumeClaim) {
+		c.Labels = map[string]string{"app.kubernetes.io/instance": "shop"}
+		c.Spec.DataSource = &corev1.TypedLocalObjectReference{Kind: "PersistentVolumeClaim", Name: "seed"}
+	})
+	got, _ := ns.dryRun(fixture.Job("w").Replicas(2).Mount("data"))
+	want := claim.Spec
+	want.VolumeName = ""
+	require.Equal(t, &corev1.PersistentVolumeClaimTemplate{Spec: want}, got.Pod().Volumes[0].Ephemeral.VolumeClaimTemplate)
+}
+
+func TestAConversionWarnsOfWhatApplies(t *testing.T) {
+	ns := enforced(t)
+	class := fixture.StorageClass("retained", localcluster.Provisioner, storagev1.VolumeBindingImmediate)
+	class.ReclaimPolicy = new(corev1.PersistentVolumeReclaimRetain)
+	require.NoError(t, shared.Create(t.Context(), class))
+	ns.add(fixture.Claim("plain", fixture.Data("scratch")))
+	ns.add(fixture.Claim("retained", fixture.Data("scratch"), fixture.Class("retained")))
+
+	_, warnings := ns.dryRun(fixture.Deployment("w").Mount("plain"))
+	for _, absent := range []string{"Retain", "zone", "quota", "finished pods"} {
+		require.NotContains(t, warnings, absent)
+	}
+	ns.add(&corev1.ResourceQuota{
+		ObjectMeta: metav1.ObjectMeta{Name: "storage"},
+		Spec:       corev1.ResourceQuotaSpec{Hard: corev1.ResourceList{corev1.ResourceRequestsStorage: resource.MustParse("10Gi")}},
+	})
+	ns.await("the quota warning", func() bool {
+		_, warnings = ns.dryRun(fixture.Deployment("w").Mount("retained"))
+		return strings.Contains(warnings, "storage quota")
+	})
+	require.Contains(t, warnings, "reclaimPolicy Retain")
+	require.Contains(t, warnings, "zone before the scheduler")
+}
+
+func TestWhatWasMadeAnInstantEarlierIsFound(t *testing.T) {
+	t.Parallel()
+	for range 20 {
+		ns := shared.newSpace(t, names.Enforce)
+		ns.add(fixture.Claim("data", fixture.Data("scratch")))
+		got, _ := ns.dryRun(fixture.Deployment("w").Mount("data"))
+		require.Equal(t, "ephemeral", storage(got))
+	}
+}

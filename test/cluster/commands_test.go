@@ -1,0 +1,157 @@
+package cluster_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/podtailor/podtailor/internal/audit"
+	"github.com/podtailor/podtailor/internal/fixture"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/test/internal/kube"
+	"github.com/podtailor/podtailor/test/internal/localcluster"
+)
+
+func requireStatus(t *testing.T, s *site, healthy bool, text string) {
+	t.Helper()
+	out, err := s.Run(t.Context(), "", binary, "status")
+	if healthy {
+		require.NoError(t, err)
+	} else {
+		require.ErrorContains(t, err, "exit status 1")
+	}
+	require.Contains(t, out.Stdout, text)
+}
+
+// runAudit returns each finding as "Kind/name state reason: cause; fix".
+func runAudit(t *testing.T, s *site, args ...string) (lines []string) {
+	t.Helper()
+	out, err := s.Run(t.Context(), "", binary, append([]string{"audit", "-o", "json"}, args...)...)
+	require.NoError(t, err)
+	var findings []audit.Finding
+	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &findings))
+	for _, f := range findings {
+		lines = append(lines, fmt.Sprintf("%s/%s %s %s: %s; %s", f.Kind, f.Name, f.State, f.Reason, f.Cause, f.Fix))
+	}
+	return lines
+}
+
+func TestAuditListsWhatWouldChangeHasChangedAndIsStuck(t *testing.T) {
+	t.Parallel()
+	ns := shared.newSpace(t, names.Enforce)
+	ns.create(ns.scratchWorkload(workload.Deployment))
+	ns.setMode("")
+	ns.usedClaim("samples")
+	ns.create(fixture.Job("survey").Replicas(3).DistinctNodes().Mount("samples"))
+	ns.create(fixture.Deployment("api").Label("tier", "api"))
+	ns.create(fixture.Deployment("spread").Replicas(2).DistinctNodes())
+	ns.awaitUnschedulable("survey", "node affinity")
+	policy := "--policy=../../policies/default.yaml"
+
+	const optIn = "label the namespace podtailor.io/mode=enforce, then "
+	api := "Deployment/api would-change preferred: each pod prefers its own kubernetes.io/hostname; " + optIn + "kubectl rollout restart"
+	require.Equal(t, []string{
+		api,
+		`Deployment/web tailored storage-converted: claim "work" is replaced by ephemeral, anti-affinity added; before uninstalling podtailor, copy this storage into the manifest`,
+		`Job/survey stuck shared-claim: 3 pods share ReadWriteOnce claim "samples"; create the Job again in an opted-in namespace`,
+		"Job/survey stuck too-few-nodes: 3 pods need 3 nodes; 2 fit; add nodes, run fewer pods or relax the anti-affinity",
+		`Job/survey would-change ephemeral: claim "samples" becomes a disk per pod: each starts empty and its data goes with it; podtailor.io/data=keep prevents this; ` + optIn + "create the Job again",
+		"Job/survey would-change ttl: the Job is deleted 24h after it finishes; " + optIn + "create the Job again",
+	}, runAudit(t, shared, "-n", ns.name, policy, "--chunk-size=1"))
+	require.Equal(t, []string{api}, runAudit(t, shared, "-A", "-l", "tier=api", policy))
+
+	// Someone who may only read this namespace still gets an answer.
+	ns.kubectl("", "create", "role", "reader", "--verb=list", "--resource=pods,pvc,jobs,deployments,statefulsets,daemonsets")
+	ns.kubectl("", "create", "rolebinding", "reader", "--role=reader", "--user=reader")
+	out, err := shared.Run(t.Context(), "", binary, "audit", "-n", ns.name, "--as=reader")
+	require.NoError(t, err)
+	require.Regexp(t, `(?m)^WORKLOAD +STATE +CAUSE +FIX\nDeployment/api +would-change `, out.Stdout)
+	require.Contains(t, out.Stderr, "you may not list Node objects")
+}
+
+// storedSpecs applies a manifest and returns the specs of its workloads as JSON, less what is unique to each.
+func (ns *space) storedSpecs(manifest string) string {
+	ns.t.Helper()
+	ns.kubectl(manifest, "apply", "-f", "-")
+	specs := ns.kubectl("", "get", "jobs,deployments,statefulsets,daemonsets", "-o", `jsonpath={range .items[*]}{.spec}{"\n"}{end}`).Stdout
+	return regexp.MustCompile(`[0-9a-f-]{36}`).ReplaceAllString(strings.ReplaceAll(specs, ns.name, "NAMESPACE"), "UID")
+}
+
+func TestRenderAgreesWithTheWebhookOnEveryExample(t *testing.T) {
+	t.Parallel()
+	// With no scheduler every claim stays unused, as render takes it to be.
+	s := newCluster(t, localcluster.Options{APIOnly: true})
+	s.serveChart(t, "controllers.follower=true,controllers.sweeper=true")
+	class := s.newSpace(t, "").kubectl("", "get", "storageclasses", "-o", "yaml").Stdout
+	paths, err := filepath.Glob("../../examples/*.yaml")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		policy := filepath.Join("../../examples/policies", filepath.Base(path))
+		if _, err := os.Stat(policy); err != nil {
+			policy = "../../policies/default.yaml"
+		}
+		require.NoError(t, s.SetPolicy(t.Context(), readFile(t, policy)))
+		direct, plain, rendered := s.newSpace(t, names.Enforce), s.newSpace(t, ""), s.newSpace(t, names.Enforce)
+		render := func(ns *space) string {
+			out, err := s.Run(t.Context(), class, binary, "render", "-f", path, "-f", "-", "--policy", policy, "-n", ns.name, fmt.Sprintf("--kube-version=1.%d", s.Minor))
+			require.NoError(t, err)
+			require.Regexp(t, names.RecordAnnotation+"|ttlSecondsAfterFinished", out.Stdout, "every example shows a change")
+			return strings.TrimSuffix(out.Stdout, class)
+		}
+		want := direct.storedSpecs(readFile(t, path))
+		require.Equal(t, want, plain.storedSpecs(render(plain)), path)
+		require.Equal(t, want, rendered.storedSpecs(render(rendered)), "%s: the webhook must find nothing left to do", path)
+	}
+}
+
+func TestRenderedManifestsStayAsCommittedWhenThePolicyMovesOn(t *testing.T) {
+	eachWayToApply(t, func(t *testing.T, flag string) {
+		ns := enforced(t, spreadByZone)
+		out, err := shared.Run(t.Context(), example(t, "web.yaml"), binary, "render", "-f", "-", "--cluster", "-n", ns.name)
+		require.NoError(t, err)
+		for _, manifest := range []string{out.Stdout, strings.Replace(out.Stdout, "busybox:1.35", "busybox:1.36", 1)} {
+			ns.kubectl(manifest, "apply", flag, "-f", "-")
+			require.Equal(t, corev1.LabelHostname, spreadKey(t, ns.get(workload.Deployment, "web")))
+		}
+	})
+}
+
+func TestRenderTakesAClaimsStateFromTheCluster(t *testing.T) {
+	t.Parallel()
+	ns := shared.newSpace(t, "")
+	ns.usedClaim("data")
+	input := string(fixture.JSON(fixture.Claim("data"))) + string(fixture.StatefulSet("w").Replicas(2).Mount("data").JSON())
+	for flag, want := range map[string]string{"--cluster=false": "per-replica", "--cluster=true": "colocated"} {
+		out, err := shared.Run(t.Context(), input, binary, "render", "-f", "-", "-n", ns.name, "--explain", flag)
+		require.NoError(t, err)
+		require.Regexp(t, "sharedClaims +changed +"+want, out.Stdout)
+	}
+}
+
+func TestRenderIsAKustomizeFunction(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	for name, text := range map[string]string{
+		"kustomization.yaml": "resources: [job.yaml]\ntransformers: [policy.yaml]\n",
+		"job.yaml":           example(t, "nightly-job.yaml"),
+		"policy.yaml":        ttlPolicy(90) + "metadata:\n  name: policy\n  annotations:\n    config.kubernetes.io/function: |\n      exec: {path: " + binary + "}\n",
+	} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600))
+	}
+	kustomize, err := kube.Fetch(t.Context(), "kustomize")
+	if err != nil {
+		skipOutsideCI(t, err.Error())
+	}
+	out, err := shared.Run(t.Context(), "", kustomize, "build", "--enable-alpha-plugins", "--enable-exec", dir)
+	require.NoError(t, err)
+	require.Contains(t, out.Stdout, "ttlSecondsAfterFinished: 90")
+}

@@ -1,0 +1,117 @@
+package cluster_test
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/podtailor/podtailor/internal/fixture"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/test/internal/localcluster"
+)
+
+func (ns *space) awaitRouters(nodes ...string) map[types.UID]bool {
+	ns.t.Helper()
+	var uids map[types.UID]bool
+	ns.await("routers on "+strings.Join(nodes, ", "), func() bool {
+		var on []string
+		uids = map[types.UID]bool{}
+		for _, pod := range ns.pods("mysql-router") {
+			on, uids[pod.UID] = append(on, pod.Spec.NodeName), true
+		}
+		slices.Sort(on)
+		return slices.Equal(on, nodes)
+	})
+	return uids
+}
+
+func (ns *space) labelsByNode() map[string]labels.Set {
+	ns.t.Helper()
+	var nodes corev1.NodeList
+	require.NoError(ns.t, ns.List(ns.t.Context(), &nodes))
+	byNode := map[string]labels.Set{}
+	for _, node := range nodes.Items {
+		byNode[node.Name] = node.Labels
+	}
+	return byNode
+}
+
+func TestRoutersFollowTheirApplication(t *testing.T) {
+	t.Parallel()
+	shared.needControllers(t)
+	s := newCluster(t, localcluster.Options{})
+	require.NoError(t, s.Create(t.Context(), fixture.Node("node-10", "zone-b", labels.Set{"team": "shop"})))
+	s.serveChart(t, "controllers.follower=true")
+	policy := example(t, "policies/router.yaml")
+	setLinger := func(linger string) {
+		require.NoError(t, s.SetPolicy(t.Context(), strings.Replace(policy, "linger: 30s", "linger: "+linger, 1)))
+	}
+	setLinger("1s")
+	ns, elsewhere := s.newSpace(t, names.Enforce), s.newSpace(t, "")
+	original := ns.labelsByNode()
+	shopOn := func(space *space, nodes ...string) {
+		space.apply(fixture.Deployment("shop").Replicas(int32(len(nodes))).DistinctNodes().With(func(w *fixture.Workload) {
+			w.Strategy.RollingUpdate = &appsv1.RollingUpdateDeployment{MaxSurge: new(intstr.FromInt32(0)), MaxUnavailable: new(intstr.FromInt32(1))}
+			w.Template.Spec.Affinity.NodeAffinity = &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: &corev1.NodeSelector{
+				NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{
+					{Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: nodes},
+				}}},
+			}}
+		}))
+		space.awaitRollout("deployment/shop")
+	}
+	shopOn(elsewhere, "node-3")
+
+	router := example(t, "router.yaml")
+	ns.kubectl(router, "apply", "-f", "-")
+	stored := ns.get(workload.DaemonSet, "mysql-router")
+	require.Equal(t, map[string]string{"follow.podtailor.io/" + ns.name + ".mysql-router": "true"}, stored.Pod().NodeSelector)
+	ns.kubectl(router, "replace", "-f", "-")
+	require.Equal(t, stored.Spec, ns.get(workload.DaemonSet, "mysql-router").Spec)
+
+	shopOn(ns, "node-1")
+	ns.awaitRouters("node-1")
+	shopOn(ns, "node-10")
+	ns.awaitRouters("node-10")
+	shopOn(ns, "node-10", "node-2")
+	routers := ns.awaitRouters("node-10", "node-2")
+
+	// This rollout leaves each node empty for a moment, and the leader changes before it.
+	setLinger("1h")
+	successor, err := s.install.StartReplica(t.Context())
+	require.NoError(t, err)
+	require.NoError(t, s.server.Stop())
+	ns.await("the new leader", func() bool { return strings.Contains(successor.Log(), "Starting workers") })
+	s.startServer(t)
+	ns.kubectl("", "rollout", "restart", "deployment/shop")
+	ns.awaitRollout("deployment/shop")
+	require.Equal(t, routers, ns.awaitRouters("node-10", "node-2"))
+
+	setLinger("1s")
+	successor.Kill()
+	ns.kubectl("", "scale", "deployment/shop", "--replicas=0")
+	ns.awaitRouters()
+	require.Equal(t, original, ns.labelsByNode())
+
+	setLinger("1h")
+	for _, remove := range []func(){
+		func() { ns.kubectl(router, "delete", "-f", "-") },
+		func() { require.NoError(t, s.SetPolicy(t.Context(), defaultPolicy)) },
+	} {
+		ns.kubectl(router, "apply", "-f", "-")
+		shopOn(ns, "node-1")
+		ns.awaitRouters("node-1")
+		remove()
+		ns.await("the labels to go", func() bool { return labels.Equals(original["node-1"], ns.labelsByNode()["node-1"]) })
+	}
+	require.Equal(t, original, ns.labelsByNode())
+	require.NotContains(t, s.server.Log(), "is forbidden")
+}

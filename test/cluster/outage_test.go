@@ -1,0 +1,84 @@
+package cluster_test
+
+import (
+	"context"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/podtailor/podtailor/internal/fixture"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/test/internal/localcluster"
+)
+
+func TestWhileTheServerIsDown(t *testing.T) {
+	shared.needControllers(t)
+	ns := shared.newSpace(t, names.Enforce)
+	web := ns.scratchWorkload(workload.Deployment)
+	stored, _ := ns.apply(web)
+	ns.kubectl(example(t, "zookeeper.yaml"), "apply", "-f", "-")
+	shared.stopServer(t)
+
+	created, _ := ns.create(fixture.Deployment("new"))
+	require.Empty(t, created.RecordText())
+	requireStatus(t, shared, false, "no answer to a dry run")
+
+	ns.kubectl("", "set", "image", "statefulset/keeper", "*=zookeeper:3.9")
+	ns.kubectl("", "rollout", "restart", "statefulset/keeper")
+	ns.kubectl("", "label", "statefulset/keeper", "team=shop")
+	ns.kubectl("", "scale", "statefulset/keeper", "--replicas=1")
+	require.Len(t, ns.get(workload.StatefulSet, "keeper").Pod().InitContainers, 1)
+	ns.kubectl("", "delete", "statefulset/keeper", "--cascade=foreground", "--timeout=2m")
+
+	for _, verb := range []string{"apply", "replace"} {
+		_, err := ns.tryKubectl(string(web.JSON()), verb, "-f", "-")
+		require.ErrorContains(t, err, "keep.podtailor.io", verb)
+	}
+	shared.startServer(t)
+	after, _ := ns.apply(web)
+	require.Equal(t, stored.Spec, after.Spec)
+	requireStatus(t, shared, true, "4 rules in force")
+}
+
+func TestTheServerOutlivesItsAPIServer(t *testing.T) {
+	t.Parallel()
+	s := newCluster(t, localcluster.Options{APIOnly: true})
+	s.serveChart(t, "controllers.sweeper=true")
+	ns := s.newSpace(t, names.Enforce)
+	require.NotNil(t, ns.newJobsTTL())
+	caller, err := s.install.Caller(t.Context(), s.install.Port)
+	require.NoError(t, err)
+	// Each of these claims would be asked for. The answer must come before the API server's deadline.
+	web := fixture.Deployment("web").In(ns.name)
+	for i := range 50 {
+		web.Mount("missing-" + strconv.Itoa(i))
+	}
+	admit := func() {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Second)
+		defer cancel()
+		response, err := caller.Admit(ctx, fixture.Review(web.JSON(), nil))
+		require.NoError(t, err)
+		require.Contains(t, response.Warnings[0], "could not be read in time")
+		require.Empty(t, response.Patch)
+	}
+
+	require.NoError(t, syscall.Kill(s.APIServerPID(), syscall.SIGSTOP))
+	admit()
+	s.KillAPIServer()
+	admit()
+	ns.await("the lease to be lost", func() bool { return strings.Contains(s.server.Log(), "the controllers stopped") })
+	require.True(t, s.server.Ready(t.Context()))
+
+	require.NoError(t, s.StartAPIServer(t.Context()))
+	require.NoError(t, s.SetPolicy(t.Context(), policyHead+"  - {name: sweep, jobTTL: {after: 7, sweep: true}}\n"))
+	require.Equal(t, new(int32(7)), ns.newJobsTTL())
+	old := s.newSpace(t, "")
+	old.finishedJob(fixture.Job("old"), time.Hour)
+	old.setMode(names.Enforce)
+	old.await("the sweeper to come back", func() bool { return old.jobIsGone("old") })
+}

@@ -1,0 +1,86 @@
+package cluster_test
+
+import (
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podtailor/podtailor/internal/fixture"
+	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/test/internal/kube"
+	"github.com/podtailor/podtailor/test/internal/localcluster"
+)
+
+// finishedJob stores a Job that failed some time ago. It is for clusters with no Job controller.
+func (ns *space) finishedJob(w *fixture.Workload, ago time.Duration) {
+	ns.t.Helper()
+	job := w.Object().(*batchv1.Job)
+	ns.add(job)
+	then := metav1.NewTime(time.Now().Add(-ago))
+	job.Status = batchv1.JobStatus{StartTime: &then, Conditions: []batchv1.JobCondition{
+		{Type: batchv1.JobFailureTarget, Status: corev1.ConditionTrue, LastTransitionTime: then},
+		{Type: batchv1.JobFailed, Status: corev1.ConditionTrue, LastTransitionTime: then},
+	}}
+	require.NoError(ns.t, ns.Status().Update(ns.t.Context(), job))
+}
+
+func TestTheSweeperDeletesOnlyOldFinishedJobs(t *testing.T) {
+	t.Parallel()
+	for name, version := range map[string]string{"this release": "", "Kubernetes 1.20": "1.20.3"} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			shared.needControllers(t)
+			if _, err := kube.Fetch(t.Context(), "control-plane", version); err != nil {
+				skipOutsideCI(t, err.Error())
+			}
+			s := newCluster(t, localcluster.Options{Version: version})
+			s.needControllers(t)
+			ns, warned, plain := s.newSpace(t, names.Enforce), s.newSpace(t, names.Warn), s.newSpace(t, "")
+
+			// All of these are older than the install.
+			owner := &corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: "owner"}}
+			ns.add(owner)
+			spared := append(managedJobs(finishing),
+				finishing("opted-out").Annotate(names.SkipAnnotation, "jobTTL"), finishing("young"), finishing("excluded"),
+				finishing("owned").OwnedBy("v1", "ConfigMap").With(func(w *fixture.Workload) { w.Meta.OwnerReferences[0].UID = owner.UID }))
+			if s.Minor > 20 {
+				spared = append(spared, finishing("own-ttl").With(func(w *fixture.Workload) { w.TTL = new(int32(3600)) }))
+			}
+			for _, job := range append(spared, finishing("old"), fixture.Job("running")) {
+				ns.create(job)
+			}
+			ns.create(finishing("terraform"), client.FieldOwner("Terraform"))
+			warned.create(finishing("old"))
+			plain.create(finishing("old"))
+			for _, each := range []*space{ns, warned, plain} {
+				each.kubectl("", "wait", "--for=condition=Complete", "--timeout=2m", "job", "-l", "app!=running,app")
+			}
+
+			s.serveChart(t, "controllers.sweeper=true")
+			_, err := s.WritePolicy(t.Context(), policyHead+
+				"  - {name: slow, match: {names: [young]}, jobTTL: {after: 1h, sweep: true}}\n"+
+				"  - {name: fast, exclude: {when: \"object.metadata.name == 'excluded'\"}, jobTTL: {after: 2s, sweep: true}}\n")
+			require.NoError(t, err)
+			ns.await("the old Job and its pod to go", func() bool { return ns.jobIsGone("old") && len(ns.pods("old")) == 0 })
+			warned.await("the report", func() bool { return strings.Contains(warned.kubectl("", "describe", "job/old").Stdout, "WouldSweep") })
+
+			// By the time a later Job has gone too, every earlier one has been looked at.
+			ns.create(finishing("later"))
+			ns.await("the later Job to go", func() bool { return ns.jobIsGone("later") })
+			for _, job := range append(spared, fixture.Job("running"), fixture.Job("terraform")) {
+				require.Nil(t, ns.get(workload.Job, job.Meta.Name).DeletionTimestamp, job.Meta.Name)
+			}
+			require.False(t, warned.jobIsGone("old"))
+			require.False(t, plain.jobIsGone("old"))
+			require.EqualValues(t, 1, s.metric(t, "podtailor_swept_jobs_total", `"would-change"`))
+			require.NotContains(t, s.server.Log(), "is forbidden")
+		})
+	}
+}

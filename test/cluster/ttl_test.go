@@ -1,0 +1,70 @@
+package cluster_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	batchv1 "k8s.io/api/batch/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/podtailor/podtailor/internal/fixture"
+	"github.com/podtailor/podtailor/test/internal/localcluster"
+)
+
+func finishing(name string) *fixture.Workload {
+	return fixture.Job(name).With(func(w *fixture.Workload) {
+		w.Template.Annotations = map[string]string{localcluster.FinishAnnotation: "true"}
+	})
+}
+
+func (ns *space) jobIsGone(name string) bool {
+	return apierrors.IsNotFound(ns.Get(ns.t.Context(), ns.key(name), &batchv1.Job{}))
+}
+
+func TestTheTTLControllerDeletesAFinishedJob(t *testing.T) {
+	ns := enforced(t, "jobTTL: {after: 1}")
+	ns.needControllers(t)
+	ns.create(fixture.Job("running"))
+	ns.create(finishing("finished"))
+	ns.await("the finished Job to go", func() bool { return ns.jobIsGone("finished") })
+	require.False(t, ns.jobIsGone("running"))
+}
+
+// managedJobs are those that something would make again.
+func managedJobs(job func(string) *fixture.Workload) []*fixture.Workload {
+	return []*fixture.Workload{
+		job("argo-tracked").Annotate("argocd.argoproj.io/tracking-id", "shop:batch/Job:shop/migrate"),
+		job("argo-hook").Annotate("argocd.argoproj.io/hook", "PreSync"),
+		job("argo-label").Label("app.kubernetes.io/instance", "shop"),
+		job("argo-own-label").Label("argocd.argoproj.io/instance", "shop"),
+		job("flux-kustomize").Label("kustomize.toolkit.fluxcd.io/name", "shop"),
+		job("flux-helm").Label("helm.toolkit.fluxcd.io/name", "shop"),
+		job("helm-release").Annotate("meta.helm.sh/release-name", "shop"),
+		job("helm-hook").Annotate("helm.sh/hook", "pre-install"),
+		job("helm-label").Label("app.kubernetes.io/managed-by", "Helm"),
+	}
+}
+
+func TestWhichJobsGetATTL(t *testing.T) {
+	ns := enforced(t)
+	ttl := func(w *fixture.Workload, manager string) *int32 {
+		got, warnings := ns.create(w, client.DryRunAll, client.FieldOwner(manager))
+		require.Empty(t, warnings)
+		return got.Spec.TTLSecondsAfterFinished
+	}
+	require.Equal(t, new(int32(86400)), ttl(fixture.Job("plain"), "kubectl"))
+	require.Equal(t, new(int32(0)), ttl(fixture.Job("own").With(func(w *fixture.Workload) { w.TTL = new(int32(0)) }), "kubectl"))
+	owned := []*fixture.Workload{fixture.Job("cron").OwnedBy("batch/v1", "CronJob"), fixture.Job("operator").OwnedBy("example.com/v1", "Backup")}
+	for _, job := range append(managedJobs(fixture.Job), owned...) {
+		require.Nil(t, ttl(job, "kubectl"), job.Meta.Name)
+	}
+	for _, manager := range []string{"Terraform", "HashiCorp", "terraform-provider-kubernetes_v2.38.0_x5"} {
+		require.Nil(t, ttl(fixture.Job("terraform"), manager), manager)
+	}
+
+	ns.useRules("jobTTL: {after: 1h, includeManaged: true}, match: {owned: true}")
+	for _, job := range append(managedJobs(fixture.Job), owned...) {
+		require.Equal(t, new(int32(3600)), ttl(job, "Terraform"), job.Meta.Name)
+	}
+}
