@@ -154,18 +154,26 @@ func (m *Manifests) readFact(node *yaml.Node) error {
 	return nil
 }
 
-// addFacts puts the input's objects into a snapshot. A claim that is there already may hold data, so
-// its state stands, and the input decides only its annotation.
+// addFacts puts the input's objects into a snapshot.
 func (m *Manifests) addFacts(ctx context.Context, snapshot *facts.Snapshot) {
 	for _, object := range m.facts {
 		if claim, ok := object.(*corev1.PersistentVolumeClaim); ok {
-			if existing, _ := snapshot.Claim(ctx, claim.Namespace, claim.Name); existing != nil {
-				if data, ok := claim.Annotations[names.DataAnnotation]; ok {
-					metav1.SetMetaDataAnnotation(&existing.ObjectMeta, names.DataAnnotation, data)
-				}
-				object = existing
+			if known, _ := snapshot.Claim(ctx, claim.Namespace, claim.Name); known != nil {
+				object = mergeClaims(known, claim)
 			}
 		}
 		snapshot.Add(object)
 	}
+}
+
+// mergeClaims takes only the annotation from the later of two claims of one name. The earlier is the
+// cluster's, which may hold data, or else one of the two is a kustomize patch of the other.
+func mergeClaims(earlier, later *corev1.PersistentVolumeClaim) *corev1.PersistentVolumeClaim {
+	if len(earlier.Spec.AccessModes) == 0 {
+		earlier, later = later, earlier
+	}
+	if data, ok := later.Annotations[names.DataAnnotation]; ok {
+		metav1.SetMetaDataAnnotation(&earlier.ObjectMeta, names.DataAnnotation, data)
+	}
+	return earlier
 }

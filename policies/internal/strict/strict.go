@@ -5,6 +5,7 @@ package strict
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/util/validation/field"
 
 	"github.com/podtailor/podtailor/internal/decision"
@@ -76,6 +78,9 @@ func (s *Source) check(n *yaml.Node, t reflect.Type, enum []string, path string)
 		if yamldoc.IsNull(n) {
 			s.add(n.Line, path, "needs a value")
 		} else if err := custom.UnmarshalJSON(yamldoc.JSON(n)); err != nil {
+			if t == reflect.TypeFor[resource.Quantity]() {
+				err = errors.New("must be a quantity such as 10Gi")
+			}
 			s.add(n.Line, path, "got "+describe(n)+": "+err.Error())
 		}
 		return

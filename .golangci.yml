@@ -1,0 +1,34 @@
+version: "2"
+run:
+  build-tags: [realcluster]
+linters:
+  default: standard
+  enable:
+    - bodyclose
+    - copyloopvar
+    - errorlint
+    - gocritic
+    - intrange
+    - misspell
+    - nilerr
+    - noctx
+    - nolintlint
+    - revive
+    - unconvert
+    - unparam
+    - usestdlibvars
+    - wastedassign
+  settings:
+    nolintlint:
+      require-explanation: true
+      require-specific: true
+  exclusions:
+    presets: [std-error-handling]
+formatters:
+  enable: [gofmt, gci]
+  settings:
+    gci:
+      sections: [standard, default, localmodule]
+issues:
+  max-issues-per-linter: 0
+  max-same-issues: 0
