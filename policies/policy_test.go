@@ -142,7 +142,7 @@ func FuzzParse(f *testing.F) {
 			require.NotEmpty(t, err.Error())
 			return
 		}
-		policy.Warnings(nil)
+		require.LessOrEqual(t, len(policy.Warnings(nil)), len(policy.rules)*(len(mutations)+2))
 		_, result := admit(t, policy, snapshotOf(fixture.Claim("data")), fixture.StatefulSet("zk").Replicas(2).Mount("data").JSON(), nil)
 		require.NotContains(t, reasons(result), "internal-error")
 	})

@@ -1,12 +1,12 @@
 package webhook
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 	admissionv1 "k8s.io/api/admission/v1"
@@ -22,7 +22,7 @@ import (
 )
 
 // mutate admits everything, with a patch where the policy or the record calls for one.
-func (s *Server) mutate(ctx context.Context, req *request[jsontext.Value]) (response admissionv1.AdmissionResponse) {
+func (s *Server) mutate(ctx context.Context, req *request[workload.Workload]) (response admissionv1.AdmissionResponse) {
 	response.Allowed = true
 	apiVersion := metav1.GroupVersion{Group: req.Kind.Group, Version: req.Kind.Version}.String()
 	writes := req.Operation == admissionv1.Create || req.Operation == admissionv1.Update
@@ -40,8 +40,8 @@ func (s *Server) mutate(ctx context.Context, req *request[jsontext.Value]) (resp
 
 	input := policies.Request{Cluster: s.cluster, Manager: req.Options.FieldManager, Follower: slices.Contains(s.options.Loops, names.Follower)}
 	var err error
-	if input.Workload, err = decode(req, req.Object); err == nil && req.Operation == admissionv1.Update {
-		input.Stored, err = decode(req, req.OldObject)
+	if input.Workload, err = open(req, req.Object); err == nil && req.Operation == admissionv1.Update {
+		input.Stored, err = open(req, req.OldObject)
 	}
 	if err != nil {
 		return admitUntouched("unreadable", "the workload could not be read: "+err.Error())
@@ -62,15 +62,14 @@ func (s *Server) mutate(ctx context.Context, req *request[jsontext.Value]) (resp
 	return response
 }
 
-func decode(req *request[jsontext.Value], object *jsontext.Value) (*workload.Workload, error) {
-	if object == nil {
-		return nil, errors.New("the request lacks its object or oldObject")
+func open(req *request[workload.Workload], o *object[workload.Workload]) (*workload.Workload, error) {
+	if o == nil {
+		return nil, cmp.Or(req.unreadable, errors.New("the request lacks its object or oldObject"))
 	}
-	w, err := workload.Decode(*object)
-	if err == nil {
-		w.Kind, w.APIVersion, w.Namespace = req.Kind.Kind, workload.Kinds[req.Kind.Kind], req.Namespace
-	}
-	return w, err
+	w := &o.value
+	w.Open(req.raw(o))
+	w.Kind, w.APIVersion, w.Namespace = req.Kind.Kind, workload.Kinds[req.Kind.Kind], req.Namespace
+	return w, nil
 }
 
 func admitUntouched(reason, cause string) admissionv1.AdmissionResponse {

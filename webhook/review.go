@@ -27,19 +27,44 @@ const (
 )
 
 // request is the part of admissionv1.AdmissionRequest that podtailor reads. Its objects are decoded
-// in the same pass, where controller-runtime's handler would scan them three times first.
+// in the same pass, where controller-runtime's handler would scan them several times first.
 type request[T any] struct {
+	header
+	Object    *object[T] `json:"object"`
+	OldObject *object[T] `json:"oldObject"`
+
+	body []byte
+	// unreadable says why the objects could not be decoded.
+	unreadable error
+}
+
+type header struct {
 	UID         types.UID               `json:"uid"`
 	Kind        metav1.GroupVersionKind `json:"kind"`
 	SubResource string                  `json:"subResource"`
 	Namespace   string                  `json:"namespace"`
 	Operation   admissionv1.Operation   `json:"operation"`
-	Object      *T                      `json:"object"`
-	OldObject   *T                      `json:"oldObject"`
 	DryRun      bool                    `json:"dryRun"`
 	Options     struct {
 		FieldManager string `json:"fieldManager"`
 	} `json:"options"`
+}
+
+// object is a decoded value, and its place in the body.
+type object[T any] struct {
+	value      T
+	start, end int64
+}
+
+func (o *object[T]) UnmarshalJSONFrom(decoder *jsontext.Decoder) error {
+	o.start = decoder.InputOffset()
+	err := json.UnmarshalDecode(decoder, &o.value)
+	o.end = decoder.InputOffset()
+	return err
+}
+
+func (r *request[T]) raw(o *object[T]) []byte {
+	return bytes.TrimLeft(r.body[o.start:o.end], ": \t\r\n")
 }
 
 type review[T any] struct {
@@ -106,12 +131,26 @@ func readReview[T any](w http.ResponseWriter, r *http.Request, body *bytes.Buffe
 		}
 		return nil, http.StatusBadRequest, fmt.Errorf("reading the body: %w", err)
 	}
+	req, err := decodeReview[T](body.Bytes())
+	if err == nil {
+		return req, http.StatusOK, nil
+	}
+	// A good review of an object that cannot be read still deserves an answer.
+	loose, looseErr := decodeReview[jsontext.Value](body.Bytes())
+	if looseErr != nil {
+		return nil, http.StatusBadRequest, looseErr
+	}
+	return &request[T]{header: loose.header, unreadable: errors.Unwrap(err)}, http.StatusOK, nil
+}
+
+func decodeReview[T any](body []byte) (*request[T], error) {
 	var in review[T]
-	if err := json.Unmarshal(body.Bytes(), &in, jsontext.AllowDuplicateNames(true)); err != nil {
-		return nil, http.StatusBadRequest, fmt.Errorf("the body is not an AdmissionReview: %w", workload.WithoutValue(err))
+	if err := json.Unmarshal(body, &in, jsontext.AllowDuplicateNames(true)); err != nil {
+		return nil, fmt.Errorf("the body is not an AdmissionReview: %w", workload.WithoutValue(err))
 	}
 	if in.TypeMeta != reviewType || in.Request == nil || in.Request.UID == "" {
-		return nil, http.StatusBadRequest, errors.New("the body must be an admission.k8s.io/v1 AdmissionReview with a request and its uid")
+		return nil, errors.New("the body must be an admission.k8s.io/v1 AdmissionReview with a request and its uid")
 	}
-	return in.Request, http.StatusOK, nil
+	in.Request.body = body
+	return in.Request, nil
 }

@@ -16,10 +16,10 @@ import (
 
 // validatePolicy refuses an edit that would not load.
 func (s *Server) validatePolicy(_ context.Context, req *request[corev1.ConfigMap]) admissionv1.AdmissionResponse {
-	edit, old := req.Object, req.OldObject
-	if edit == nil || edit.Name != names.PolicyConfigMap || req.Namespace != s.options.Namespace {
+	if req.Object == nil || req.Object.value.Name != names.PolicyConfigMap || req.Namespace != s.options.Namespace {
 		return admissionv1.AdmissionResponse{Allowed: true}
 	}
+	edit := &req.Object.value
 	if isProbe(req.DryRun, &edit.ObjectMeta) {
 		return admissionv1.AdmissionResponse{Allowed: true, Warnings: []string{s.report().Warning()}}
 	}
@@ -31,7 +31,7 @@ func (s *Server) validatePolicy(_ context.Context, req *request[corev1.ConfigMap
 			warnings = append(warnings, decision.Decision{Message: problem.Error(), Warn: true})
 		}
 		return admissionv1.AdmissionResponse{Allowed: true, Warnings: decision.Warnings(warnings)}
-	case old != nil && maps.Equal(old.Data, edit.Data):
+	case req.OldObject != nil && maps.Equal(req.OldObject.value.Data, edit.Data):
 		// A bad policy that got in must not block labels or finalizers.
 		return admissionv1.AdmissionResponse{Allowed: true}
 	default:

@@ -138,7 +138,7 @@ func FuzzMutate(f *testing.F) {
 		}
 		patch, err := jsonpatch.DecodePatch(response.Patch)
 		require.NoError(t, err)
-		_, err = patch.Apply(*sent.Request.Object)
+		_, err = patch.Apply(sent.Request.Object.value)
 		require.NoError(t, err)
 	})
 }

@@ -104,12 +104,10 @@ func (f *serveFlags) run(stopping context.Context) error {
 	return mgr.Start(running)
 }
 
-type getCertificate = func(*tls.ClientHelloInfo) (*tls.Certificate, error)
-
 func (f *serveFlags) assemble(ctx context.Context, config *rest.Config, log *zap.Logger) (manager.Manager, *webhook.Server, error) {
 	cacheOptions := webhook.CacheOptions(f.namespace)
 	issuer := &certs.Issuer{Namespace: f.namespace, Secret: f.certSecret, Lifetime: f.certLifetime, Log: log}
-	certificate, addSource := getCertificate(issuer.GetCertificate), func(mgr manager.Manager) error { return issuer.Setup(ctx, mgr) }
+	certificate, addSource := issuer.GetCertificate, func(mgr manager.Manager) error { return issuer.Setup(ctx, mgr) }
 	if f.certSecret != "" {
 		issuer.Watch(&cacheOptions)
 	} else {

@@ -75,7 +75,7 @@ func (r *Reader) Snapshot(ctx context.Context, namespaces []string) (*facts.Snap
 	if err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
-	add := func(object runtime.Object) error {
+	add := func(object runtime.Object) error { //nolint:unparam // Each's visitors may fail.
 		facts.Trim(object)
 		s.Add(object)
 		return nil

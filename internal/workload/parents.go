@@ -110,8 +110,6 @@ func moveTo[T any](home *T, pointer **T, bit parentSet) (had parentSet) {
 	return had
 }
 
-func (w *Workload) openParents() { w.present = w.copyParents() }
-
 func (w *Workload) isEmpty(p *parent) bool {
 	return w.present&p.children == 0 && p.size(w.Pod()) == 0
 }

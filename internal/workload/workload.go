@@ -80,10 +80,12 @@ func Decode(raw []byte) (*Workload, error) {
 	if err := json.Unmarshal(raw, w, jsontext.AllowDuplicateNames(true)); err != nil {
 		return nil, WithoutValue(err)
 	}
-	w.raw = raw
-	w.openParents()
+	w.Open(raw)
 	return w, nil
 }
+
+// Open readies a workload that was unmarshalled from raw as part of something larger.
+func (w *Workload) Open(raw []byte) { w.raw, w.present = raw, w.copyParents() }
 
 // FromObject converts a typed object from a client, which leaves its kind blank.
 func FromObject(object runtime.Object, kind string) (*Workload, error) {

@@ -42,7 +42,7 @@ func Check(ctx context.Context, s *mutation.Step) *Misfit {
 		needed = int(w.Pods())
 	}
 	// The constraint to blame is the one that stops the nodes that get furthest.
-	fitting, furthest, stopped := 0, -1, []*corev1.Node(nil)
+	fitting, furthest, stopped, example := 0, -1, 0, nodes[0]
 	for _, node := range nodes {
 		failed := slices.IndexFunc(constraints, func(c constraint) bool { return !c.admits(node) })
 		switch {
@@ -51,9 +51,11 @@ func Check(ctx context.Context, s *mutation.Step) *Misfit {
 				return nil
 			}
 		case failed > furthest:
-			furthest, stopped = failed, append(stopped[:0], node)
+			furthest, stopped, example = failed, 1, node
 		case failed == furthest:
-			stopped = append(stopped, node)
+			if stopped++; node.Name < example.Name {
+				example = node
+			}
 		}
 	}
 	if fitting > 0 {
@@ -63,19 +65,18 @@ func Check(ctx context.Context, s *mutation.Step) *Misfit {
 		}
 		return &Misfit{"too-few-nodes", fmt.Sprintf("%d %s need %d nodes; %d fit", needed, unit, needed, fitting), "add nodes, run fewer pods or relax the anti-affinity"}
 	}
-	return blame(constraints[:furthest+1], stopped, len(nodes))
+	return blame(constraints[:furthest+1], example, stopped, len(nodes))
 }
 
-func blame(constraints []constraint, stopped []*corev1.Node, total int) *Misfit {
+func blame(constraints []constraint, example *corev1.Node, stopped, total int) *Misfit {
 	last := constraints[len(constraints)-1]
-	example := slices.MinFunc(stopped, func(a, b *corev1.Node) int { return strings.Compare(a.Name, b.Name) })
 	cause := fmt.Sprintf("0 of %d nodes %s", total, last.phrase(example))
-	if len(stopped) < total {
+	if stopped < total {
 		var earlier []string
 		for _, c := range constraints[:len(constraints)-1] {
 			earlier = append(earlier, c.phrase(example))
 		}
-		cause = fmt.Sprintf("%d of %d nodes %s, but 0 of them %s", len(stopped), total, strings.Join(earlier, " and "), last.phrase(example))
+		cause = fmt.Sprintf("%d of %d nodes %s, but 0 of them %s", stopped, total, strings.Join(earlier, " and "), last.phrase(example))
 	}
 	return &Misfit{last.reason, cause, last.fix}
 }

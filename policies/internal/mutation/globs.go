@@ -13,11 +13,32 @@ type Globs []string
 // Match reports whether any pattern matches. A list that was not given matches everything.
 func (g Globs) Match(text string) bool {
 	for _, pattern := range g {
-		if ok, _ := path.Match(hideSlashes(pattern), hideSlashes(text)); ok {
+		if match(pattern, text) {
 			return true
 		}
 	}
 	return g == nil
+}
+
+// match handles the usual patterns itself, since every rule is tried on every request and
+// path.Match is slow on one that starts with a star.
+func match(pattern, text string) bool {
+	if strings.IndexByte(pattern, '?') >= 0 || strings.IndexByte(pattern, '[') >= 0 || strings.IndexByte(pattern, '\\') >= 0 {
+		ok, _ := path.Match(hideSlashes(pattern), hideSlashes(text))
+		return ok
+	}
+	part, pattern, more := strings.Cut(pattern, "*")
+	text, ok := strings.CutPrefix(text, part)
+	if !more {
+		return ok && text == ""
+	}
+	for ok {
+		if part, pattern, more = strings.Cut(pattern, "*"); !more {
+			return strings.HasSuffix(text, part)
+		}
+		_, text, ok = strings.Cut(text, part)
+	}
+	return false
 }
 
 func hideSlashes(text string) string { return strings.ReplaceAll(text, "/", "\x00") }

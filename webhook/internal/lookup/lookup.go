@@ -10,13 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/component-helpers/storage/volume"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -29,26 +27,18 @@ import (
 // Cluster implements facts.Cluster. What is not in a cache may have been made a millisecond ago,
 // so a miss goes to the API server.
 type Cluster struct {
-	cache     client.Reader
-	live      client.Reader
-	discovery discovery.ServerVersionInterface
-	minor     atomic.Int64
-	nodes     nodeList
-	synced    []toolscache.InformerSynced
+	cache           client.Reader
+	live            client.Reader
+	discovery       discovery.ServerVersionInterface
+	minor           atomic.Int64
+	nodes           nodeList
+	claims, volumes packedStore
+	synced          []toolscache.InformerSynced
 }
 
 // CacheOptions keep only what the engine reads, and share it without copying.
 func CacheOptions() cache.Options {
-	return cache.Options{
-		DefaultUnsafeDisableDeepCopy: ptr.To(true),
-		ReaderFailOnMissingInformer:  true,
-		DefaultTransform: func(item any) (any, error) {
-			if object, ok := item.(runtime.Object); ok {
-				facts.Trim(object)
-			}
-			return item, nil
-		},
-	}
+	return cache.Options{DefaultUnsafeDisableDeepCopy: new(true), ReaderFailOnMissingInformer: true, DefaultTransform: shrink}
 }
 
 // New registers the informers with the manager's cache.
@@ -66,10 +56,18 @@ func New(ctx context.Context, mgr manager.Manager) (*Cluster, error) {
 		&storagev1.StorageClass{}, &storagev1.CSIDriver{},
 	} {
 		informer, err := mgr.GetCache().GetInformer(ctx, kind)
+		if err == nil {
+			c.synced = append(c.synced, informer.HasSynced)
+			switch kind.(type) {
+			case *corev1.PersistentVolumeClaim:
+				c.claims, err = newPackedStore(informer)
+			case *corev1.PersistentVolume:
+				c.volumes, err = newPackedStore(informer)
+			}
+		}
 		if err != nil {
 			return nil, err
 		}
-		c.synced = append(c.synced, informer.HasSynced)
 	}
 	nodes, err := mgr.GetCache().GetInformer(ctx, &corev1.Node{})
 	if err != nil {
@@ -132,13 +130,6 @@ func live[T any, P object[T]](ctx context.Context, c *Cluster, key client.Object
 	return found, nil
 }
 
-func get[T any, P object[T]](ctx context.Context, c *Cluster, key client.ObjectKey) (P, error) {
-	if found := cached[T, P](ctx, c, key); found != nil {
-		return found, nil
-	}
-	return live[T, P](ctx, c, key)
-}
-
 // Namespace implements facts.Cluster. The API server sends few requests from unlabelled namespaces,
 // so one of those may have been labelled just now.
 func (c *Cluster) Namespace(ctx context.Context, name string) (*corev1.Namespace, error) {
@@ -151,22 +142,30 @@ func (c *Cluster) Namespace(ctx context.Context, name string) (*corev1.Namespace
 
 // Claim implements facts.Cluster.
 func (c *Cluster) Claim(ctx context.Context, namespace, name string) (*corev1.PersistentVolumeClaim, error) {
-	return get[corev1.PersistentVolumeClaim](ctx, c, client.ObjectKey{Namespace: namespace, Name: name})
+	key, claim := client.ObjectKey{Namespace: namespace, Name: name}, &corev1.PersistentVolumeClaim{}
+	if c.claims.unpack(key, claim) {
+		return claim, nil
+	}
+	return live[corev1.PersistentVolumeClaim](ctx, c, key)
 }
 
 // ClassOf implements facts.Cluster. A bound claim's class is older than the cache's lag, or is only
 // a name, as it often is for static volumes.
 func (c *Cluster) ClassOf(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, error) {
 	key := client.ObjectKey{Name: volume.GetPersistentVolumeClaimClass(claim)}
-	if claim.Status.Phase == corev1.ClaimBound {
-		return cached[storagev1.StorageClass](ctx, c, key), nil
+	if class := cached[storagev1.StorageClass](ctx, c, key); class != nil || claim.Status.Phase == corev1.ClaimBound {
+		return class, nil
 	}
-	return get[storagev1.StorageClass](ctx, c, key)
+	return live[storagev1.StorageClass](ctx, c, key)
 }
 
 // Volume implements facts.Cluster.
 func (c *Cluster) Volume(ctx context.Context, name string) (*corev1.PersistentVolume, error) {
-	return get[corev1.PersistentVolume](ctx, c, client.ObjectKey{Name: name})
+	key, found := client.ObjectKey{Name: name}, &corev1.PersistentVolume{}
+	if c.volumes.unpack(key, found) {
+		return found, nil
+	}
+	return live[corev1.PersistentVolume](ctx, c, key)
 }
 
 // Driver implements facts.Cluster.
