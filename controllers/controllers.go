@@ -16,7 +16,6 @@ import (
 	"k8s.io/client-go/tools/record"
 	"k8s.io/client-go/util/workqueue"
 	"k8s.io/utils/ptr"
-	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
@@ -26,14 +25,14 @@ import (
 
 	"github.com/podtailor/podtailor/internal/facts"
 	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/paging"
 	"github.com/podtailor/podtailor/internal/workload"
 	"github.com/podtailor/podtailor/policies"
 )
 
-// Policy is the policy in force: nil if there is none, and not known while it cannot be read.
-// replaced is closed at the next change.
+// Policy gives the policy in force, or nil. replaced is closed at the next change.
 type Policy interface {
-	Current() (policy *policies.Policy, known bool, replaced <-chan struct{})
+	Current() (policy *policies.Policy, replaced <-chan struct{})
 }
 
 // Loops runs the named controllers on whichever replica holds the lease.
@@ -64,7 +63,7 @@ func (l *Loops) term(ctx context.Context) error {
 		LeaderElection: true, LeaderElectionID: names.Install, LeaderElectionNamespace: l.Namespace, LeaderElectionReleaseOnCancel: true,
 		Metrics:    metricsserver.Options{BindAddress: "0"},
 		Controller: config.Controller{SkipNameValidation: ptr.To(true)},
-		Cache:      cache.Options{DefaultTransform: trim, DefaultUnsafeDisableDeepCopy: ptr.To(true)},
+		Cache:      paging.CacheOptions(trim),
 	})
 	if err == nil && slices.Contains(l.Names, names.Sweeper) {
 		err = addSweeper(mgr, l)
@@ -79,27 +78,27 @@ func (l *Loops) term(ctx context.Context) error {
 }
 
 // trim keeps whole only the workloads that a rule may have to be matched against.
-func trim(item any) (any, error) {
-	switch o := item.(type) {
+func trim(object runtime.Object) runtime.Object {
+	switch o := object.(type) {
 	case *corev1.Pod:
 		pod := &corev1.Pod{ObjectMeta: facts.Identity(&o.ObjectMeta), Spec: corev1.PodSpec{NodeName: o.Spec.NodeName}}
 		pod.Labels, pod.OwnerReferences, pod.Status.Phase = o.Labels, o.OwnerReferences, o.Status.Phase
-		return pod, nil
+		return pod
 	case *batchv1.Job:
 		if _, finished := finishTime(o); !finished || o.Spec.TTLSecondsAfterFinished != nil {
-			return &batchv1.Job{ObjectMeta: facts.Identity(&o.ObjectMeta)}, nil
+			return &batchv1.Job{ObjectMeta: facts.Identity(&o.ObjectMeta)}
 		}
 		for i := range o.ManagedFields {
 			o.ManagedFields[i].FieldsV1 = nil
 		}
 	case *appsv1.DaemonSet:
 		if !selectsFollowLabel(o) {
-			return &appsv1.DaemonSet{ObjectMeta: facts.Identity(&o.ObjectMeta)}, nil
+			return &appsv1.DaemonSet{ObjectMeta: facts.Identity(&o.ObjectMeta)}
 		}
-	case runtime.Object:
+	default:
 		facts.Trim(o)
 	}
-	return item, nil
+	return object
 }
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
@@ -107,14 +106,14 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 // onPolicyChange calls enqueue after every change of the policy.
 func onPolicyChange(policy Policy, enqueue func(context.Context, queue)) source.Source {
 	return source.Func(func(ctx context.Context, q queue) error {
-		_, _, replaced := policy.Current()
+		_, replaced := policy.Current()
 		go func() {
 			for {
 				select {
 				case <-ctx.Done():
 					return
 				case <-replaced:
-					_, _, replaced = policy.Current()
+					_, replaced = policy.Current()
 					enqueue(ctx, q)
 				}
 			}

@@ -71,10 +71,7 @@ func selectsFollowLabel(daemonSet *appsv1.DaemonSet) bool {
 }
 
 func (f *follower) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
-	policy, known, _ := f.Policy.Current()
-	if !known {
-		return reconcile.Result{}, nil
-	}
+	policy, _ := f.Policy.Current()
 	byLabel, err := f.followedByLabel(ctx, policy)
 	if err != nil {
 		return reconcile.Result{}, err

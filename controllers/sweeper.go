@@ -87,7 +87,7 @@ func (s *sweeper) Reconcile(ctx context.Context, request reconcile.Request) (rec
 	if err != nil {
 		return reconcile.Result{}, client.IgnoreNotFound(err)
 	}
-	policy, _, _ := s.Policy.Current()
+	policy, _ := s.Policy.Current()
 	sweep := policy.SweepFor(ctx, w, namespace)
 	if sweep == nil {
 		return reconcile.Result{}, nil

@@ -4,8 +4,6 @@ import (
 	"context"
 	"errors"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/podtailor/podtailor/internal/decision"
 	"github.com/podtailor/podtailor/internal/facts"
 	"github.com/podtailor/podtailor/internal/names"
@@ -85,11 +83,14 @@ func (e *evaluation) create(ctx context.Context) *workload.Workload {
 	if !usable {
 		return nil
 	}
-	if record != nil && w.RecordFits(record) {
-		e.Kept("already-tailored", "the workload has been tailored already")
-		return nil
+	if record == nil {
+		return e.decideAfresh(ctx, w.Strip(w, nil))
 	}
-	return e.decideAfresh(ctx, w.Strip(w, record))
+	e.Kept("already-tailored", "the workload has been tailored already")
+	if !w.RecordFits(record) {
+		e.Advise("copied-record", "this was tailored under another name or labels, and its terms miss its own pods; deploy the original manifest")
+	}
+	return nil
 }
 
 // readRecord treats a damaged record as none. One from a newer release is not usable: the workload
@@ -104,115 +105,4 @@ func (e *evaluation) readRecord(w *workload.Workload) (record *workload.Record, 
 		e.Advise("damaged-record", "the "+names.RecordAnnotation+" annotation is damaged and is ignored; do not edit it by hand")
 	}
 	return record, true
-}
-
-func (e *evaluation) update(ctx context.Context) *workload.Workload {
-	w, stored := e.req.Workload, e.req.Stored
-	if w.DeletionTimestamp != nil || stored.DeletionTimestamp != nil {
-		e.Skipped("deleting", "the workload is being deleted")
-		return nil
-	}
-	var usable bool
-	if e.record, usable = e.readRecord(stored); !usable {
-		return nil
-	}
-	if e.Stored = e.record; e.Stored == nil {
-		e.Stored = &workload.Record{}
-	}
-	if w.Kind == workload.Job {
-		// Policy runs at a Job's creation only: its template is immutable, but for Kueue's edits.
-		return e.noteRestored(e.keepStored(w.Strip(stored, e.record)))
-	}
-	if w.RecordText() != stored.RecordText() {
-		if incoming, usable := e.readRecord(w); incoming != nil || !usable {
-			return e.otherRecord(incoming)
-		}
-	}
-	author := w.Strip(stored, e.record)
-	switch {
-	case !e.req.Rollout && e.sameAsStored(author):
-		after := e.noteRestored(e.keepStored(author))
-		e.adviseOnScaling(ctx, after)
-		return after
-	case e.recordIsInManifest():
-		e.Kept("already-tailored", "the manifest carries its own record")
-		return w.Acceptable(stored, e.record)
-	default:
-		return e.noteRestored(e.decideAfresh(ctx, author))
-	}
-}
-
-// sameAsStored reports that the author has changed neither the pod template nor the skip annotation.
-func (e *evaluation) sameAsStored(author *workload.Workload) bool {
-	stored := e.req.Stored
-	return author.Annotations[names.SkipAnnotation] == stored.Annotations[names.SkipAnnotation] &&
-		workload.SameTemplate(author, stored.Strip(stored, e.record))
-}
-
-// otherRecord handles a record that is not the stored one. A client's is an earlier revision or
-// render's work. One that no client sent is ours, from earlier in this request: if another webhook
-// has since put back its sidecar, the author turns out to have changed nothing.
-func (e *evaluation) otherRecord(incoming *workload.Record) *workload.Workload {
-	w := e.req.Workload
-	if incoming != nil && len(w.ManagedFields) > 0 && len(w.RecordOwners()) == 0 {
-		if author := w.Strip(w, incoming); e.sameAsStored(author) {
-			return e.keepStored(author)
-		}
-	}
-	e.Kept("other-revision", "the template brings its own record, and is admitted as it is")
-	return w.Acceptable(e.req.Stored, e.record)
-}
-
-// recordIsInManifest reports a client that applies render's output. Today's policy must leave that
-// alone, or the client's next apply would undo it and roll the pods again.
-func (e *evaluation) recordIsInManifest() bool {
-	w := e.req.Workload
-	if e.record == nil || w.RecordText() == "" {
-		return false
-	}
-	for _, owner := range w.RecordOwners() {
-		// `rollout undo` leaves an Update entry under the name that kubectl applies with.
-		undo := owner.Manager == "kubectl" && owner.Operation == metav1.ManagedFieldsOperationUpdate
-		if owner.Manager == e.req.Manager && !undo {
-			return w.Missing(e.record) == 0
-		}
-	}
-	return false
-}
-
-// keepStored puts every recorded part back, and the record as it stands. It looks nothing up.
-func (e *evaluation) keepStored(author *workload.Workload) *workload.Workload {
-	e.replayAll(author)
-	if text, ok := e.req.Stored.Spec.Template.Meta.Annotations[names.RecordAnnotation]; ok {
-		author.SetRecordText(text)
-	}
-	e.Kept("unchanged", "the stored template stays as it is")
-	return author
-}
-
-func (e *evaluation) replayAll(w *workload.Workload) {
-	if e.record == nil {
-		return
-	}
-	w.ReplayClaimTemplates(e.req.Stored, e.record)
-	w.ReplayVolumes(e.req.Stored, e.record)
-	for i := range mutations {
-		w.Replay(e.req.Stored, e.record, mutations[i].name)
-	}
-}
-
-// noteRestored warns someone who removed a part by hand. An apply drops parts too, by overwriting
-// the author's lists, so the client has to tell the two apart.
-func (e *evaluation) noteRestored(after *workload.Workload) *workload.Workload {
-	w := e.req.Workload
-	switch e.req.Manager {
-	case "", "kubectl-edit", "kubectl-patch", "kubectl-replace":
-		if e.record == nil || w.RecordText() == "" {
-			break
-		}
-		if missing := w.Missing(e.record); missing > 0 && after.Missing(e.record) < missing {
-			e.Advise("restored", "what you removed was podtailor's, and is back; to opt out, annotate the workload "+names.SkipAnnotation)
-		}
-	}
-	return after
 }

@@ -75,8 +75,7 @@ func TestAnUnknownNameInSkipIsReported(t *testing.T) {
 func TestAConditionSeesTheTemplateWithoutOurParts(t *testing.T) {
 	policy := policyOf(t, `match: {when: "!has(object.spec.template.spec.affinity)"}, antiAffinity: {}`)
 	stored, _ := admit(t, policy, snapshotOf(), fixture.Deployment("w").JSON(), nil)
-	sent := []byte(strings.Replace(string(stored), "busybox:1.35", "busybox:1.36", 1))
-	_, result := admit(t, policy, snapshotOf(), sent, stored)
+	_, result := admit(t, policy, snapshotOf(), setImage(stored), stored)
 	require.Equal(t, []string{"preferred"}, reasons(result))
 	require.Empty(t, result.Patch)
 }
@@ -153,7 +152,7 @@ func TestFieldsNewerThanOurTypesSurvive(t *testing.T) {
 	}
 	sent = []byte(strings.ReplaceAll(string(sent), ",}", "}"))
 	count := strings.Count(string(sent), "future")
-	policy := policyOf(t, "sharedClaims: {strategy: ephemeral}, antiAffinity: {}, placement: {tolerations: [{key: ours, operator: Exists}]}")
+	policy := policyOf(t, "sharedClaims: {strategy: ephemeral}, antiAffinity: {}, placement: {dropNodeName: true, tolerations: [{key: ours, operator: Exists}]}")
 	cluster := snapshotOf(fixture.Claim("work"), fixture.Claim("data"), fixture.Claim("tmp"))
 	stored, result := admit(t, policy, cluster, sent, nil)
 	require.True(t, slices.Contains(reasons(result), "ephemeral") && slices.Contains(reasons(result), "toleration"))
@@ -185,4 +184,85 @@ func FuzzRecord(f *testing.F) {
 			require.Equal(t, decode(t, sent).Pod().Containers, decode(t, after).Pod().Containers)
 		}
 	})
+}
+
+func TestReplayBesideTodaysPartsPatchesEachIntoItsPlace(t *testing.T) {
+	policy := policyOf(t,
+		`match: {when: "object.metadata.labels.team == 'a'"}, placement: {tolerations: [{key: first, operator: Exists}], topologySpread: [{topologyKey: rack}]}`,
+		"placement: {tolerations: [{key: second, operator: Exists}], topologySpread: [{topologyKey: rack, maxSkew: 2}]}")
+	web := func() *fixture.Workload {
+		return fixture.Deployment("w").Pod(func(p *corev1.PodSpec) { p.Tolerations = []corev1.Toleration{{Key: "mine"}} })
+	}
+	stored, _ := admit(t, policy, snapshotOf(), web().Label("team", "a").JSON(), nil)
+	updated, result := admit(t, policy, snapshotOf(), web().Image("busybox:1.36").JSON(), stored)
+	require.Contains(t, reasons(result), "when-failed")
+	require.Equal(t, decode(t, stored).Pod().Tolerations, decode(t, updated).Pod().Tolerations)
+	require.Len(t, decode(t, updated).Pod().TopologySpreadConstraints, 1)
+}
+
+// setImage changes a stored workload as `kubectl set image` would.
+func setImage(stored []byte) []byte {
+	return []byte(strings.Replace(string(stored), "busybox:1.35", "busybox:1.36", 1))
+}
+
+func TestADroppedNodeNameMisleadsNoLaterDecision(t *testing.T) {
+	unpinning := policyOf(t, "sharedClaims: {}", `match: {when: "has(object.spec.template.spec.nodeName)"}, placement: {dropNodeName: true}`)
+	cluster := snapshotOf(fixture.Claim("data"))
+	stored, _ := admit(t, unpinning, cluster, fixture.Deployment("w").Replicas(2).Mount("data").Pod(func(p *corev1.PodSpec) { p.NodeName = "a" }).JSON(), nil)
+	_, result := admit(t, unpinning, cluster, setImage(stored), stored)
+	require.Empty(t, result.Patch)
+
+	updated, _ := admit(t, Default(), cluster, setImage(stored), stored)
+	require.Empty(t, decode(t, updated).Pod().NodeName)
+	require.Len(t, workload.PodAffinity.Items(decode(t, updated)), 1)
+}
+
+func TestColocationIsNotReplayedOntoPodsThatMustSpread(t *testing.T) {
+	web := fixture.Deployment("w").Replicas(2).Mount("data")
+	stored, _ := admit(t, Default(), snapshotOf(fixture.Claim("data")), web.JSON(), nil)
+	updated, _ := admit(t, nil, snapshotOf(), web.DistinctNodes().JSON(), stored)
+	require.Empty(t, workload.PodAffinity.Items(decode(t, updated)))
+}
+
+func TestSkipWorksWithNoPolicyAndNeverReturnsToAClaimThatIsGone(t *testing.T) {
+	cluster := snapshotOf(fixture.Claim("data", fixture.Data("scratch")))
+	stored, _ := admit(t, Default(), cluster, fixture.Deployment("w").Mount("data").JSON(), nil)
+	annotated := patched(t, stored, workload.Patch{{Op: "add", Path: "/metadata/annotations", Value: []byte(`{"podtailor.io/skip":"all"}`)}})
+
+	updated, result := admit(t, nil, cluster, annotated, stored)
+	require.Empty(t, decode(t, updated).RecordText())
+	require.Contains(t, reasons(result), "claim-returned")
+
+	updated, result = admit(t, Default(), snapshotOf(), annotated, stored)
+	require.NotNil(t, decode(t, updated).Volume("data").Ephemeral)
+	require.Empty(t, decision.Warnings(result.Decisions))
+}
+
+func TestPlacementNeverContradictsTheAuthor(t *testing.T) {
+	inZoneA := fixture.Deployment("w").Pod(func(p *corev1.PodSpec) {
+		p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: fixture.InZone("zone-a").Required}}
+	})
+	onGPUs := fixture.Deployment("w").Pod(func(p *corev1.PodSpec) { p.NodeSelector = map[string]string{"pool": "gpu"} })
+	for _, c := range []struct {
+		workload        *fixture.Workload
+		placement, want string
+	}{
+		{inZoneA, "nodeSelector: {topology.kubernetes.io/zone: zone-b}", "already-set"},
+		{inZoneA, "nodeSelector: {topology.kubernetes.io/zone: zone-a}", "node-selector"},
+		{onGPUs, "nodeAffinity: {required: [{matchExpressions: [{key: pool, operator: In, values: [general]}]}]}", "already-set"},
+		{onGPUs, "nodeAffinity: {required: [{matchExpressions: [{key: pool, operator: NotIn, values: [spot]}]}]}", "node-affinity"},
+	} {
+		_, result := admit(t, policyOf(t, "placement: {"+c.placement+"}"), snapshotOf(), c.workload.JSON(), nil)
+		require.Equal(t, []string{c.want}, reasons(result), c.placement)
+	}
+}
+
+func TestAFollowingDaemonSetKeepsItsNodesWithNoPolicyOrWithSkip(t *testing.T) {
+	policy, namespace := policyOf(t, "follow: {podLabels: {matchLabels: {app: shop}}}"), fixture.Namespace("shop", "")
+	stored, _ := admit(t, policy, snapshotOf(), fixture.New(workload.DaemonSet, "router").In("shop").JSON(), nil)
+	router := decode(t, stored)
+	router.Annotations = map[string]string{names.SkipAnnotation: "all"}
+	require.Equal(t, "app=shop", policy.FollowingFor(t.Context(), router, namespace).Pods.String())
+	require.Equal(t, &Following{Label: "follow.podtailor.io/shop.router", Value: "true"}, (*Policy)(nil).FollowingFor(t.Context(), router, namespace))
+	require.Nil(t, Default().FollowingFor(t.Context(), router, namespace))
 }

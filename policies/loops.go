@@ -29,7 +29,7 @@ type Sweep struct {
 // Job its TTL decides, so all of jobTTL's skips hold.
 func (p *Policy) SweepFor(ctx context.Context, job *workload.Workload, namespace *corev1.Namespace) *Sweep {
 	mode := namespace.Labels[names.ModeLabel]
-	if mode != names.Enforce && mode != names.Warn || job.Spec.TTLSecondsAfterFinished != nil {
+	if p == nil || mode != names.Enforce && mode != names.Warn || skipListOf(job).has(names.JobTTL) {
 		return nil
 	}
 	var trial *Sweep
@@ -57,18 +57,21 @@ func (p *Policy) SweepFor(ctx context.Context, job *workload.Workload, namespace
 // Following says which nodes the follower labels for a DaemonSet.
 type Following struct {
 	Label, Value string
-	// Pods is nil if a condition could not be evaluated. The label then stays where it is.
+	// Pods is nil if there is no policy, or a condition could not be evaluated. The label then stays where it is.
 	Pods   labels.Selector
 	Linger time.Duration
 }
 
-// FollowingFor returns nil unless the DaemonSet selects on its follow label and a rule matches it.
-// The modes do not count: they decide whether the selector is added, and a DaemonSet that has it
+// FollowingFor returns nil unless the DaemonSet selects on its follow label and a rule may match it.
+// Modes and skip do not count: they decide whether it has the selector, and with the selector it
 // would lose all its pods without the labels.
 func (p *Policy) FollowingFor(ctx context.Context, daemonSet *workload.Workload, namespace *corev1.Namespace) *Following {
 	label := follow.Label(daemonSet.Namespace, daemonSet.Name)
 	if daemonSet.Pod().NodeSelector[label] != follow.LabelValue {
 		return nil
+	}
+	if p == nil {
+		return &Following{Label: label, Value: follow.LabelValue}
 	}
 	var first *Following
 	for r, err := range p.rulesFor(ctx, daemonSet, namespace, names.Follow) {
@@ -88,9 +91,6 @@ func (p *Policy) FollowingFor(ctx context.Context, daemonSet *workload.Workload,
 // whose condition cannot be evaluated.
 func (p *Policy) rulesFor(ctx context.Context, w *workload.Workload, namespace *corev1.Namespace, name string) iter.Seq2[*rule, error] {
 	return func(yield func(*rule, error) bool) {
-		if p == nil || skipListOf(w).has(name) {
-			return
-		}
 		record, _ := w.ReadRecord()
 		on := &subject{sent: w, author: w.Strip(w, record), namespace: namespace}
 		m := mutations[slices.Index(mutationNames(), name)]

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	jsonpatch "github.com/evanphx/json-patch/v5"
+	"github.com/go-json-experiment/json/jsontext"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	metav1validation "k8s.io/apimachinery/pkg/apis/meta/v1/validation"
@@ -97,7 +98,12 @@ func anyImage(globs mutation.Globs, w *workload.Workload) bool {
 func (on *subject) satisfies(ctx context.Context, when *condition.Condition) (bool, error) {
 	if on.variables == nil {
 		object := on.sent.Raw()
-		if strip := workload.Diff(on.sent, on.author); len(strip) > 0 {
+		strip := workload.Diff(on.sent, on.author)
+		if name := on.author.Pod().NodeName; name != on.sent.Pod().NodeName {
+			value, _ := jsontext.AppendQuote(nil, name) // Decoding has refused invalid UTF-8.
+			strip = append(strip, workload.Operation{Op: "add", Path: "/spec/template/spec/nodeName", Value: value})
+		}
+		if len(strip) > 0 {
 			patch, err := jsonpatch.DecodePatch(strip.JSON())
 			if err == nil {
 				object, err = patch.Apply(object)

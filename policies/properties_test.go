@@ -117,7 +117,7 @@ func TestAChangedTemplateSettlesAtOnceAndKeepsItsStorage(t *testing.T) {
 			t.Skip("a Job's template is immutable")
 		}
 		changed := s.builder.Env("RELEASE", "2").JSON()
-		policy, cluster := policyOf(t, generate.Rules(t)...), drawCluster(t)
+		policy, cluster := rapid.SampledFrom([]*Policy{s.policy, policyOf(t, generate.Rules(t)...)}).Draw(t, "policy"), drawCluster(t)
 		updated, result := admit(t, policy, cluster, resend(t, changed, s.stored), s.stored)
 		require.NotContains(t, reasons(result), "internal-error")
 		_, reinvoked := admit(t, policy, cluster, updated, s.stored)
@@ -125,6 +125,9 @@ func TestAChangedTemplateSettlesAtOnceAndKeepsItsStorage(t *testing.T) {
 		requireReplayed(t, changed, updated)
 
 		before, after := decode(t, s.stored), decode(t, updated)
+		if record, _ := after.ReadRecord(); record != nil {
+			require.Zero(t, after.Missing(record), "the patch must add what the record lists")
+		}
 		require.Equal(t, before.Spec.VolumeClaimTemplates, after.Spec.VolumeClaimTemplates)
 		for i, volume := range before.Pod().Volumes {
 			claim, _ := cluster.Claim(t.Context(), "", volume.Name)

@@ -2,17 +2,14 @@ package policies
 
 import (
 	"context"
-	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/validation"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/podtailor/podtailor/internal/decision"
 	"github.com/podtailor/podtailor/internal/names"
 	"github.com/podtailor/podtailor/internal/workload"
-	"github.com/podtailor/podtailor/policies/internal/mutation"
 )
 
 // maxObjectBytes is etcd's default limit on a request.
@@ -23,15 +20,19 @@ const maxObjectBytes = 1536 << 10
 func (e *evaluation) decideAfresh(ctx context.Context, author *workload.Workload) *workload.Workload {
 	namespace, mode := e.namespaceMode(ctx)
 	on := &subject{sent: e.req.Workload, author: author, namespace: namespace}
+	if e.record != nil && len(e.stayConverted(ctx)) < len(e.record.Volumes) {
+		e.ChangedAndWarn("claim-returned", names.SkipAnnotation+" puts the pods back on their shared claims; what is on their own disks goes with them")
+	}
 	switch {
 	case mode == "":
-		return e.unaltered(author)
+		return e.unaltered(ctx, author)
 	case e.policy == nil:
 		if e.req.Stored == nil {
 			e.SkippedAndWarn("no-policy", "no valid policy is loaded, so this is stored as sent; ask your platform team to run podtailor status")
 		}
-		return e.unaltered(author)
+		return e.unaltered(ctx, author)
 	}
+	author.NamespaceLabels = namespace.Labels
 	e.skip.adviseOnUnknown(&e.Step)
 	matched, unsure := e.matchRules(ctx, on)
 	first := len(e.Decisions)
@@ -39,26 +40,60 @@ func (e *evaluation) decideAfresh(ctx context.Context, author *workload.Workload
 	e.adviseOnFit(ctx, after)
 	if mode == names.Warn {
 		markAsTrial(e.Decisions[first:])
-		return e.unaltered(author)
+		return e.unaltered(ctx, author)
 	}
 	after.WriteRecord()
 	if e.outgrowsLimits(after) {
 		e.Decisions = e.Decisions[:first]
 		e.SkippedAndWarn("too-large", "not tailored: the changes would take the workload past the API server's size limits; make it smaller")
-		return e.unaltered(author)
+		return e.unaltered(ctx, author)
 	}
 	return after
 }
 
-// unaltered adds nothing and removes nothing.
-func (e *evaluation) unaltered(author *workload.Workload) *workload.Workload {
+// unaltered adds nothing, and removes only what the author opts out of.
+func (e *evaluation) unaltered(ctx context.Context, author *workload.Workload) *workload.Workload {
 	if e.record == nil {
 		return nil
 	}
-	e.replayAll(author)
+	e.replayStorage(ctx, author)
+	for i := range mutations {
+		e.replay(author, &mutations[i])
+	}
 	author.WriteRecord()
-	e.Kept("replayed", "the record is replayed, and nothing is added or removed")
+	e.Kept("replayed", "the policy is not in force here, so the record is replayed")
 	return author
+}
+
+// replayStorage comes before any rule: what holds the pods' data is never decided twice.
+func (e *evaluation) replayStorage(ctx context.Context, w *workload.Workload) {
+	if e.record == nil {
+		return
+	}
+	w.ReplayClaimTemplates(e.req.Stored, e.record)
+	w.ReplayVolumes(e.req.Stored, &workload.Record{Volumes: e.stayConverted(ctx)})
+}
+
+// stayConverted is every converted volume, unless the author opts out. Then it is those with no
+// claim to go back to, as when the manifest has taken the conversion over and dropped the claim.
+func (e *evaluation) stayConverted(ctx context.Context) []workload.ConvertedVolume {
+	if !e.skip.has(names.SharedClaims) {
+		return e.record.Volumes
+	}
+	asked := map[string]bool{}
+	for _, volume := range e.req.Workload.ClaimVolumes() {
+		asked[volume.Name] = true
+	}
+	return slices.DeleteFunc(slices.Clone(e.record.Volumes), func(v workload.ConvertedVolume) bool {
+		claim, _ := e.claims.Get(ctx, v.Claim.ClaimName)
+		return asked[v.Name] || claim != nil
+	})
+}
+
+func (e *evaluation) replay(w *workload.Workload, m *mutator) {
+	if e.record != nil && !e.skip.has(m.name) {
+		w.Replay(e.req.Stored, e.record, m.name)
+	}
 }
 
 // namespaceMode returns a mode of "" unless the namespace has opted in.
@@ -102,115 +137,6 @@ func (e *evaluation) matchRules(ctx context.Context, on *subject) (matched, unsu
 	}
 	e.Rule = ""
 	return matched, unsure
-}
-
-// applyContained starts again without any mutation that panics, so that it leaves nothing half done.
-func (e *evaluation) applyContained(ctx context.Context, author *workload.Workload, matched, unsure []*rule, trial bool) *workload.Workload {
-	pass := pass{evaluation: e, matched: matched, unsure: unsure, trial: trial}
-	for {
-		first := len(e.Decisions)
-		e.Workload = author.Clone()
-		panicked := pass.run(ctx)
-		if panicked {
-			pass.broken, e.Decisions = append(pass.broken, e.Mutation), e.Decisions[:first]
-			e.Advise("internal-error", e.Mutation+" failed with an internal error and is skipped; please report this as a bug")
-		}
-		if e.Rule, e.Mutation = "", ""; !panicked {
-			return e.Workload
-		}
-	}
-}
-
-// pass is one attempt to run the matched rules.
-type pass struct {
-	*evaluation
-	matched, unsure []*rule
-	broken          []string
-	trial           bool
-}
-
-func (p *pass) run(ctx context.Context) (panicked bool) {
-	defer func() {
-		// A panic outside a mutation would only come again, so it is not contained here.
-		if p.Mutation != "" && !slices.Contains(p.broken, p.Mutation) && recover() != nil {
-			panicked = true
-		}
-	}()
-	p.replayStorage()
-	p.runMutation(ctx, &unpin)
-	for i := range mutations {
-		p.runMutation(ctx, &mutations[i])
-	}
-	return false
-}
-
-// replayStorage comes before any rule: what holds the pods' data is never decided twice.
-func (p *pass) replayStorage() {
-	if p.record == nil {
-		return
-	}
-	p.Workload.ReplayClaimTemplates(p.req.Stored, p.record)
-	if !p.skip.has(names.SharedClaims) {
-		p.Workload.ReplayVolumes(p.req.Stored, p.record)
-	} else if len(p.record.Volumes) > 0 {
-		p.ChangedAndWarn("claim-returned", names.SkipAnnotation+" puts the pods back on their shared claims; what is on their own disks goes with them")
-	}
-}
-
-func (p *pass) runMutation(ctx context.Context, m *mutator) {
-	if !slices.Contains(m.kinds, p.Workload.Kind) {
-		return
-	}
-	p.Mutation, p.Settled, p.Undecided = m.name, nil, false
-	has := func(r *rule) bool { return m.settings(r) != nil }
-	enforces := func(r *rule) bool { return has(r) && r.Mode != names.Warn }
-	broken := slices.Contains(p.broken, m.name)
-	// Rules that only warn must not take away what they added while they were enforced.
-	if p.trial || broken || slices.ContainsFunc(p.matched, has) && !slices.ContainsFunc(p.matched, enforces) {
-		p.replay(m)
-	}
-	for _, r := range p.matched {
-		if settings := m.settings(r); settings != nil && !broken {
-			p.Rule = r.Name
-			p.runRule(ctx, r, settings)
-		}
-	}
-	if p.Undecided || slices.ContainsFunc(p.unsure, has) {
-		p.replay(m)
-	}
-}
-
-func (p *pass) replay(m *mutator) {
-	if p.record != nil && !p.skip.has(m.name) {
-		p.Workload.Replay(p.req.Stored, p.record, m.name)
-	}
-}
-
-func (p *pass) runRule(ctx context.Context, r *rule, settings mutation.Settings) {
-	switch owner := r.blockingOwner(p.Workload, p.Mutation); {
-	case p.skip.has(p.Mutation):
-		p.Skipped("opted-out", "the workload's "+names.SkipAnnotation+" annotation opts out")
-	case owner != nil:
-		p.Skipped("owned", "the workload belongs to a "+decision.Clip(owner.Kind, 63)+", and the rule has no match.owned")
-	case r.Mode == names.Warn && !p.trial:
-		// The rule works on a copy, so that the rules after it decide as they would without it.
-		trial := p.Step
-		trial.Workload, trial.Settled, trial.Decisions = p.Workload.Clone(), maps.Clone(p.Settled), nil
-		settings.Apply(ctx, &trial)
-		markAsTrial(trial.Decisions)
-		p.Decisions = append(p.Decisions, trial.Decisions...)
-	default:
-		settings.Apply(ctx, &p.Step)
-	}
-}
-
-func markAsTrial(decisions []decision.Decision) {
-	for i := range decisions {
-		d := &decisions[i]
-		if d.Trial = true; d.Outcome == decision.Changed {
-			d.Outcome, d.Warn = decision.WouldChange, true
-		}
-	}
 }
 
 // outgrowsLimits reports that our changes would have the API server refuse what it would have stored.

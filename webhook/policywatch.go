@@ -41,11 +41,10 @@ func newPolicyWatch(options Options) *PolicyWatch {
 	return p
 }
 
-// Current returns the policy in force, which is nil if the ConfigMap does not exist. known is false
-// while it is loading, or is invalid with no good one before it. replaced is closed at the next change.
-func (p *PolicyWatch) Current() (policy *policies.Policy, known bool, replaced <-chan struct{}) {
+// Current returns the policy in force, or nil. replaced is closed at the next change.
+func (p *PolicyWatch) Current() (policy *policies.Policy, replaced <-chan struct{}) {
 	state := p.state.Load()
-	return state.policy, state.name != loading && state.name != probe.Invalid, state.replaced
+	return state.policy, state.replaced
 }
 
 func (p *PolicyWatch) watch(ctx context.Context, informers cache.Informers) (toolscache.InformerSynced, error) {

@@ -74,7 +74,7 @@ func Setup(ctx context.Context, mgr manager.Manager, options Options) (*Server, 
 	return s, errors.Join(mgr.Add(cluster), mgr.Add(s.events), mgr.Add(manager.RunnableFunc(func(ctx context.Context) error {
 		if toolscache.WaitForCacheSync(ctx.Done(), policyLoaded, cluster.HasSynced) {
 			s.policy.reportIfMissing()
-			debug.FreeOSMemory() // The first lists were many times the size of what is kept.
+			debug.FreeOSMemory() // An idle server would hold the garbage of its first lists for minutes.
 			close(s.loaded)
 		}
 		return nil

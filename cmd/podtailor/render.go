@@ -86,7 +86,9 @@ func (f *renderFlags) render(cmd *cobra.Command, files []render.File) error {
 	if err != nil {
 		return err
 	}
-	options := render.Options{Policy: cmp.Or(manifests.Policy, policies.Default()), Follower: f.loops.follower(), Explain: f.explain}
+	options := render.Options{
+		Policy: cmp.Or(manifests.Policy, policies.Default()), Follower: f.loops.follower(), Explain: f.explain, ForDeploying: !f.explain && !f.diff,
+	}
 	if f.policy != "" {
 		file, err := readPolicy(cmd, f.policy)
 		if err != nil {

@@ -26,8 +26,6 @@ webhook:
   # What happens to creations in opted-in namespaces while podtailor is down: Ignore or Fail.
   failurePolicy: Ignore
   timeoutSeconds: 5
-  # Namespaces never to intercept, beside kube-system, kube-node-lease and podtailor's own.
-  excludeNamespaces: []
 
 # For control planes that cannot reach pod addresses, such as EKS with another CNI. All three ports
 # must then be free on the nodes, and the namespace must allow the privileged Pod Security level.

@@ -21,6 +21,8 @@ type Options struct {
 	// Cluster is added to from the input.
 	Cluster           *facts.Snapshot
 	Follower, Explain bool
+	// ForDeploying says that the result may be applied, by a tool whose marks it does not have yet.
+	ForDeploying bool
 }
 
 // Verdict is what the engine said of one workload.
@@ -93,16 +95,26 @@ func (m *Manifests) decide(ctx context.Context, object *yaml.Node, options Optio
 	if isFragment(w) {
 		return skipped("fragment", "the API server would refuse this as it stands, so it is taken for a patch", false)
 	}
+	if w.Kind == workload.Job && len(w.Labels) == 0 {
+		w.Labels = w.Spec.Template.Meta.Labels // The API server's default, which rules and jobTTL see.
+	}
 	assumed := w.Namespace == "" && m.namespace == ""
 	w.Namespace = m.namespaceOf(object)
 	result := options.Policy.Tailor(ctx, policies.Request{
 		Workload: w, Cluster: options.Cluster, OptedIn: true, Follower: options.Follower, Explain: options.Explain,
 	})
-	if assumed && slices.ContainsFunc(result.Decisions, func(d decision.Decision) bool { return d.Reason == "dns-search" || d.Reason == "follow" }) {
-		result.Decisions = append(result.Decisions, decision.Decision{
-			Outcome: decision.Advice, Reason: "namespace-assumed", Warn: true,
-			Message: "the result names the namespace, which was taken to be default; pass --namespace",
-		})
+	advise := func(after, reason, message string) {
+		if slices.ContainsFunc(result.Decisions, func(d decision.Decision) bool { return d.Reason == after && d.Outcome == decision.Changed }) {
+			result.Decisions = append(result.Decisions, decision.Decision{Outcome: decision.Advice, Reason: reason, Message: message, Warn: true})
+		}
+	}
+	if assumed {
+		const message = "the result names the namespace, which was taken to be default; pass --namespace"
+		advise("dns-search", "namespace-assumed", message)
+		advise("follow", "namespace-assumed", message)
+	}
+	if options.ForDeploying {
+		advise("ttl", "ttl-in-manifest", "if Argo CD or Flux will apply this, they will run the Job again each time it expires; annotate it podtailor.io/skip=jobTTL")
 	}
 	return result
 }

@@ -162,6 +162,18 @@ func TestAWorkloadThatCannotBeReadPassesWithAWarning(t *testing.T) {
 	require.Equal(t, "podtailor: not tailored: /spec/replicas has a value of the wrong type", verdicts[0].Decisions[0].Warning())
 }
 
+func TestWhatCannotBeReadWholeIsRefusedWithItsCause(t *testing.T) {
+	for input, want := range map[string]string{
+		strings.ReplaceAll(clean, "\n", "\r"):                                  "stdin:1: a line ends in CR alone",
+		strings.ReplaceAll(clean, "\n", "\u2028"):                              "a document must start with --- on a line of its own",
+		"# two objects\n{\"a\": 1}\n{\"b\": 2}\n":                              "invalid YAML",
+		strings.Replace(clean, "kind: Deployment", "kind:\u00a0Deployment", 1): "line 9 has a no-break space",
+	} {
+		_, _, err := renderFrom(t.Context(), strings.NewReader(input))
+		require.ErrorContains(t, err, want)
+	}
+}
+
 type endless struct{}
 
 func (endless) Read(p []byte) (int, error) { return len(p), nil }
@@ -257,4 +269,11 @@ func FuzzRender(f *testing.F) {
 			require.Equal(t, strings.TrimPrefix(once, "\uFEFF"), renderText(t, once))
 		}
 	})
+}
+
+func TestAJobWithNoLabelsHasItsPodsLabels(t *testing.T) {
+	job := fixture.Job("migrate")
+	require.Contains(t, renderText(t, string(job.JSON())), "ttlSecondsAfterFinished")
+	job.Template.Labels["app.kubernetes.io/instance"] = "shop"
+	require.NotContains(t, renderText(t, string(job.JSON())), "ttlSecondsAfterFinished")
 }

@@ -51,8 +51,12 @@ func (l *List[T, N]) insert(w *Workload, at int, item T) bool {
 	w.createParents(l.parents)
 	*l.items(w) = slices.Insert(slices.Clip(items), at, item)
 	notes := l.notes(&w.record)
-	*notes = append(slices.Clip(*notes), note)
-	edit.added = append(slices.Clip(edit.added), at)
+	rank, _ := slices.BinarySearch(edit.added, at)
+	*notes = slices.Insert(slices.Clip(*notes), rank, note)
+	edit.added = slices.Insert(slices.Clip(edit.added), rank, at)
+	for i := rank + 1; i < len(edit.added); i++ {
+		edit.added[i]++
+	}
 	return true
 }
 

@@ -32,6 +32,7 @@ var (
 		},
 		notes: func(r *Record) *[]corev1.PodAffinityTerm { return &r.PodAffinity },
 		note:  itself[corev1.PodAffinityTerm], same: sameTerm,
+		clashes: func(w *Workload, _ []corev1.PodAffinityTerm, _ corev1.PodAffinityTerm) bool { return w.MustSpread() },
 	}
 	AntiAffinityRequired = &List[corev1.PodAffinityTerm, corev1.PodAffinityTerm]{
 		id: 1, mutation: names.AntiAffinity, path: podPath + "/affinity/podAntiAffinity/" + required, parents: affinity | podAntiAffinity,
@@ -87,8 +88,8 @@ var (
 		items: func(w *Workload) *[]corev1.TopologySpreadConstraint { return &w.Pod().TopologySpreadConstraints },
 		notes: func(r *Record) *[]corev1.TopologySpreadConstraint { return &r.TopologySpread },
 		note:  itself[corev1.TopologySpreadConstraint], same: equal[corev1.TopologySpreadConstraint],
-		clashes: func(_ *Workload, authors []corev1.TopologySpreadConstraint, item corev1.TopologySpreadConstraint) bool {
-			return slices.ContainsFunc(authors, func(c corev1.TopologySpreadConstraint) bool { return c.TopologyKey == item.TopologyKey })
+		clashes: func(w *Workload, _ []corev1.TopologySpreadConstraint, item corev1.TopologySpreadConstraint) bool {
+			return slices.ContainsFunc(w.Pod().TopologySpreadConstraints, func(c corev1.TopologySpreadConstraint) bool { return c.TopologyKey == item.TopologyKey })
 		},
 	}
 	InitContainers = &List[corev1.Container, string]{

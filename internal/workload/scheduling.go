@@ -45,8 +45,7 @@ func UsesKey(s *metav1.LabelSelector, key string) bool {
 
 // SelectsOwnPods reports whether a term matches the workload's own pods.
 func (w *Workload) SelectsOwnPods(term corev1.PodAffinityTerm) bool {
-	elsewhere := len(term.Namespaces) > 0 && term.NamespaceSelector == nil && !slices.Contains(term.Namespaces, w.Namespace)
-	if elsewhere || len(term.MismatchLabelKeys) > 0 {
+	if !w.coversOwnNamespace(term) || len(term.MismatchLabelKeys) > 0 {
 		return false
 	}
 	selector, err := metav1.LabelSelectorAsSelector(term.LabelSelector)
@@ -58,6 +57,14 @@ func (w *Workload) SelectsOwnPods(term corev1.PodAffinityTerm) bool {
 		own = labels.Merge(own, labels.Set{batchv1.JobNameLabel: w.Name, legacyJobNameLabel: w.Name})
 	}
 	return selector.Matches(labels.Set(own))
+}
+
+func (w *Workload) coversOwnNamespace(term corev1.PodAffinityTerm) bool {
+	if term.NamespaceSelector == nil && len(term.Namespaces) == 0 || slices.Contains(term.Namespaces, w.Namespace) {
+		return true
+	}
+	selector, err := metav1.LabelSelectorAsSelector(term.NamespaceSelector)
+	return err == nil && selector.Matches(labels.Set(w.NamespaceLabels))
 }
 
 // NeedsDistinctNodes reports whether no two of the workload's pods can share a node.

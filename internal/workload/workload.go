@@ -39,6 +39,9 @@ type Workload struct {
 	metav1.ObjectMeta `json:"metadata"`
 	Spec              Spec `json:"spec"`
 
+	// NamespaceLabels decide whether a term with a namespaceSelector reaches the workload's own pods.
+	NamespaceLabels map[string]string `json:"-"`
+
 	raw     []byte
 	present parentSet
 	record  Record

@@ -3,6 +3,7 @@ package yamldoc
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -109,18 +110,36 @@ func (d Document) Parse() (*yaml.Node, error) {
 	if d.JSON {
 		text = jsonString.ReplaceAllFunc(text, quoteForYAML)
 	}
-	root := &yaml.Node{}
-	err := yaml.Unmarshal(text, root)
+	if at := bytes.IndexByte(text, '\r'); at >= 0 {
+		return nil, &Problem{d.Line + bytes.Count(text[:at], []byte("\n")), "a line ends in CR alone; save the file with LF or CRLF line endings"}
+	}
+	root, err := parseOne(text)
 	if err != nil {
 		// The parser trips over some trailing tabs, but in a block scalar they are data: so not at first.
 		text = directives.ReplaceAll(trailingTabs.ReplaceAll(text, []byte("$1")), nil)
-		err = yaml.Unmarshal(text, root)
+		root, err = parseOne(text)
 	}
 	if err != nil {
 		return nil, d.syntaxProblem(text, err)
 	}
 	e := expander{firstLine: d.Line}
 	return e.expand(root, 0, false)
+}
+
+// parseOne refuses what follows the document, which yaml.Unmarshal would drop without a word.
+func parseOne(text []byte) (*yaml.Node, error) {
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	var root, next yaml.Node
+	err := decoder.Decode(&root)
+	if err == nil {
+		if err = decoder.Decode(&next); err == nil {
+			err = fmt.Errorf("yaml: line %d: a document must start with --- on a line of its own", next.Line)
+		}
+	}
+	if errors.Is(err, io.EOF) {
+		return &root, nil
+	}
+	return nil, err
 }
 
 // quoteForYAML rewrites the JSON escapes that the YAML parser lacks: \/ and surrogate pairs.
@@ -147,6 +166,9 @@ func (d Document) syntaxProblem(text []byte, err error) *Problem {
 				return &Problem{d.Line + number - 1, "a tab is used for indentation; YAML allows only spaces"}
 			}
 		}
+	}
+	if before, _, found := bytes.Cut(text, []byte("\u00a0")); found {
+		parts[2] += fmt.Sprintf(" (line %d has a no-break space, which YAML does not take for a space)", d.Line+bytes.Count(before, []byte("\n")))
 	}
 	return &Problem{d.Line + line - 1, "invalid YAML: " + parts[2]}
 }

@@ -120,6 +120,10 @@ func TestTheAutoStrategy(t *testing.T) {
 				Key: corev1.LabelHostname, Operator: corev1.NodeSelectorOpIn, Values: []string{"node-1"},
 			}
 		}), deployment(), "claim", "", false},
+		"a pinned pod's new claim would never bind": {used(fixture.Data("scratch")), deployment().Pod(func(p *corev1.PodSpec) { p.NodeName = "node-1" }), "claim", "with nodeName", false},
+		"a term for other namespaces moves no Job": {used(), job().DistinctNodes().Pod(func(p *corev1.PodSpec) {
+			p.Affinity.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution[0].NamespaceSelector = &metav1.LabelSelector{MatchLabels: map[string]string{"team": "other"}}
+		}), "colocate", "podtailor.io/data=scratch", false},
 		"pods on one node need none": {used(), deployment().Pod(func(p *corev1.PodSpec) { p.NodeName = "node-1" }), "claim", "", false},
 		"a missing claim is named":   {func(*space) {}, deployment(), "claim", `claim "data" does not exist yet`, false},
 	} {

@@ -113,5 +113,7 @@ func TestRoutersFollowTheirApplication(t *testing.T) {
 		ns.await("the labels to go", func() bool { return labels.Equals(original["node-1"], ns.labelsByNode()["node-1"]) })
 	}
 	require.Equal(t, original, ns.labelsByNode())
+	ns.kubectl("", "rollout", "restart", "daemonset/mysql-router")
+	ns.awaitRouters("node-1", "node-10", "node-2", "node-3")
 	require.NotContains(t, s.server.Log(), "is forbidden")
 }

@@ -2,13 +2,16 @@ package cluster_test
 
 import (
 	"crypto/rand"
+	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/podtailor/podtailor/internal/fixture"
@@ -104,17 +107,39 @@ func TestASavedObjectIsStoredAsSaved(t *testing.T) {
 	}
 }
 
-func TestACopyUnderAnotherNameGetsTermsOfItsOwn(t *testing.T) {
+func TestUndoIsExactWithTheSameRecordOrWithNone(t *testing.T) {
+	t.Parallel()
+	for _, kind := range []string{workload.Deployment, workload.StatefulSet} {
+		ns := shared.newSpace(t, "", spreadByHost, expireJobs)
+		web, target := fixture.New(kind, "web"), kind+"/web"
+		var revisions []*workload.Workload
+		for _, image := range []string{"busybox:1.35", "busybox:1.36", "busybox:1.37"} {
+			stored, _ := ns.apply(web.Image(image))
+			ns.awaitRollout(target)
+			ns.setMode(names.Enforce)
+			revisions = append(revisions, stored)
+		}
+		ns.useRules(spreadByZone)
+		for _, number := range []int{2, 1} {
+			ns.kubectl("", "rollout", "undo", target, "--to-revision="+strconv.Itoa(number))
+			require.Equal(t, revisions[number-1].Spec, ns.get(kind, "web").Spec, kind)
+			time.Sleep(time.Second) // Managed fields tell two writes apart only to the second.
+		}
+		// This client names no field manager either.
+		require.NoError(t, ns.Patch(t.Context(), web.In(ns.name).Object(), client.RawPatch(types.JSONPatchType,
+			[]byte(`[{"op":"replace","path":"/spec/template/spec/containers/0/image","value":"busybox:1.38"}]`))))
+		require.Equal(t, corev1.LabelTopologyZone, spreadKey(t, ns.get(kind, "web")))
+	}
+}
+
+func TestACopyUnderAnotherNameIsWarnedOf(t *testing.T) {
 	ns := enforced(t)
-	ns.usedClaim("data")
-	original, _ := ns.dryRun(fixture.Job("original").Replicas(2).Mount("data"))
-	copied := fixture.Job("copy").Replicas(2).Mount("data")
-	copied.Template.Annotations = original.Spec.Template.Meta.Annotations
-	copied.Template.Spec.Affinity = &corev1.Affinity{PodAffinity: original.Pod().Affinity.PodAffinity}
-	got, _ := ns.create(copied)
-	require.NotContains(t, got.RecordText(), "original")
-	require.Len(t, workload.PodAffinity.Items(got), 1)
-	ns.awaitScheduled("copy", 2)
+	original, _ := ns.dryRun(fixture.Job("original").Replicas(2))
+	copied := fixture.Job("copy").Replicas(2)
+	copied.Template.Annotations, copied.Template.Spec.Affinity = original.Spec.Template.Meta.Annotations, original.Pod().Affinity
+	got, warnings := ns.dryRun(copied)
+	require.Equal(t, original.RecordText(), got.RecordText())
+	require.Contains(t, warnings, "tailored under another name")
 }
 
 func TestASuspendedJobCanBeSteeredAndResumed(t *testing.T) {

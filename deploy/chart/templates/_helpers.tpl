@@ -61,5 +61,5 @@ clientConfig:
 {{- define "podtailor.notProtected" -}}
 - key: kubernetes.io/metadata.name
   operator: NotIn
-  values: {{ concat (list "kube-system" "kube-node-lease" .Release.Namespace) .Values.webhook.excludeNamespaces | uniq | toJson }}
+  values: {{ list "kube-system" "kube-node-lease" .Release.Namespace | uniq | toJson }}
 {{- end }}

@@ -122,10 +122,16 @@ func hasLabel(key, want string) constraint {
 
 func matches(terms []corev1.NodeSelectorTerm, reason, phrase, fix string) constraint {
 	selector := nodeaffinity.NewLazyErrorNodeSelector(&corev1.NodeSelector{NodeSelectorTerms: terms})
+	// The selector builds a map for each node that has a name, which only matchFields needs.
+	needsName := slices.ContainsFunc(terms, func(t corev1.NodeSelectorTerm) bool { return len(t.MatchFields) > 0 })
+	nameless := &corev1.Node{}
 	return constraint{
 		reason, fix,
 		func(*corev1.Node) string { return phrase + " (" + describe(terms) + ")" },
 		func(n *corev1.Node) bool {
+			if !needsName {
+				nameless.Labels, n = n.Labels, nameless
+			}
 			ok, _ := selector.Match(n) // The scheduler too takes a malformed term to match nothing.
 			return ok
 		},

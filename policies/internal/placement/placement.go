@@ -10,6 +10,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
 	"github.com/podtailor/podtailor/internal/decision"
 	"github.com/podtailor/podtailor/internal/facts"
@@ -105,9 +107,30 @@ func (c *Settings) selectNodes(s *mutation.Step) {
 			s.Skipped("already-set", "the node selector already has "+key)
 			continue
 		}
+		if contradicts(workload.NodeAffinityRequired.Items(s.Workload), map[string]string{key: c.NodeSelector[key]}) {
+			s.Skipped("already-set", "the node affinity already asks for another "+key)
+			continue
+		}
 		s.Workload.SelectNodes(key, c.NodeSelector[key])
 		s.Changed("node-selector", "the pods require nodes with "+key+"="+c.NodeSelector[key])
 	}
+}
+
+// contradicts reports that no node with these labels could match any of the terms.
+func contradicts(terms []corev1.NodeSelectorTerm, labels map[string]string) bool {
+	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Labels: labels}}
+	refuses := func(r corev1.NodeSelectorRequirement) bool {
+		if _, known := labels[r.Key]; !known {
+			return false
+		}
+		matches, _ := nodeaffinity.NewLazyErrorNodeSelector(selectorOf(r)).Match(node)
+		return !matches
+	}
+	return len(terms) > 0 && !slices.ContainsFunc(terms, func(t corev1.NodeSelectorTerm) bool { return !slices.ContainsFunc(t.MatchExpressions, refuses) })
+}
+
+func selectorOf(r corev1.NodeSelectorRequirement) *corev1.NodeSelector {
+	return &corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{r}}}}
 }
 
 func (c *Settings) addAffinity(s *mutation.Step) {
@@ -118,6 +141,8 @@ func (c *Settings) addAffinity(s *mutation.Step) {
 		s.Skipped("earlier-rule", "an earlier rule set the required node affinity")
 	case len(workload.NodeAffinityRequired.Items(w)) > 0:
 		s.SkippedAndWarn("own-node-affinity", "required node affinity of rule "+s.Rule+" is skipped, as it would loosen yours; add it to your terms")
+	case contradicts(c.NodeAffinity.Required, w.Pod().NodeSelector):
+		s.Skipped("already-set", "the node selector asks for nodes that the rule's affinity rules out")
 	default:
 		for _, term := range c.NodeAffinity.Required {
 			workload.NodeAffinityRequired.Add(w, term)

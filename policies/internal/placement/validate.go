@@ -85,10 +85,9 @@ func validateTerm(term corev1.NodeSelectorTerm, path *field.Path) field.ErrorLis
 	}
 	for i, r := range term.MatchExpressions {
 		at := path.Child("matchExpressions").Index(i)
-		one := corev1.NodeSelector{NodeSelectorTerms: []corev1.NodeSelectorTerm{{MatchExpressions: []corev1.NodeSelectorRequirement{r}}}}
 		if !slices.Contains(nodeOperators, r.Operator) {
 			errs = append(errs, field.NotSupported(at.Child("operator"), r.Operator, nodeOperators))
-		} else if _, err := nodeaffinity.NewNodeSelector(&one); err != nil {
+		} else if _, err := nodeaffinity.NewNodeSelector(selectorOf(r)); err != nil {
 			errs = append(errs, field.Invalid(at, r.Key, strings.ReplaceAll(err.Error(), "nodeSelectorTerms[0].matchExpressions[0].", "")))
 		}
 	}

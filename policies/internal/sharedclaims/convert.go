@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/component-helpers/storage/volume"
 	"k8s.io/utils/ptr"
@@ -25,6 +26,11 @@ func (c *Settings) convert(ctx context.Context, s *mutation.Step, u *use, strate
 		s.SkippedAndWarn("claim-incomplete", u.say("has no size or no access mode to copy; complete it"))
 		return
 	}
+	class, err := s.Cluster.ClassOf(ctx, &corev1.PersistentVolumeClaim{Spec: spec})
+	if strategy != emptyDir && w.Pod().NodeName != "" && (err != nil || waits(class)) {
+		s.SkippedAndWarn("pinned", u.say("stays: with nodeName, new claims would wait for the scheduler for ever; use a nodeSelector"))
+		return
+	}
 	switch strategy {
 	case emptyDir:
 		w.Convert(target, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{SizeLimit: size}})
@@ -39,8 +45,8 @@ func (c *Settings) convert(ctx context.Context, s *mutation.Step, u *use, strate
 		}})
 		s.ChangedAndWarn("ephemeral", u.say("becomes a disk per pod: each starts empty and its data goes with it"+howToKeep))
 	}
-	if strategy != emptyDir {
-		adviseOnClaims(ctx, s, spec, strategy)
+	if strategy != emptyDir && err == nil {
+		adviseOnClaims(ctx, s, class, strategy)
 	}
 	if u.unused() {
 		s.Advise("claim-stays-pending", u.say("stays Pending with no pod to use it, so helm --wait times out until the chart drops it"))
@@ -69,13 +75,11 @@ func (c *Settings) claimSpec(claim *corev1.PersistentVolumeClaim) corev1.Persist
 	return spec
 }
 
-func adviseOnClaims(ctx context.Context, s *mutation.Step, spec corev1.PersistentVolumeClaimSpec, strategy string) {
-	class, err := s.Cluster.ClassOf(ctx, &corev1.PersistentVolumeClaim{Spec: spec})
-	name := func() string { return "class " + decision.Quote(ptr.Deref(spec.StorageClassName, "")) }
+func adviseOnClaims(ctx context.Context, s *mutation.Step, class *storagev1.StorageClass, strategy string) {
+	name := func() string { return "class " + decision.Quote(class.Name) }
 	switch {
-	case err != nil:
 	case !provisions(class):
-		s.Advise("no-provisioner", name()+" provisions nothing, so each pod waits for a free volume; set storageClassName in the rule")
+		s.Advise("no-provisioner", "the claims' class provisions nothing, so each pod waits for a free volume; set storageClassName in the rule")
 	case !waits(class):
 		s.Advise("immediate-binding", name()+" picks each disk's zone before the scheduler does; prefer WaitForFirstConsumer")
 	}

@@ -22,6 +22,7 @@ import (
 	"github.com/podtailor/podtailor/internal/facts"
 	"github.com/podtailor/podtailor/internal/metrics"
 	"github.com/podtailor/podtailor/internal/names"
+	"github.com/podtailor/podtailor/internal/paging"
 )
 
 // Cluster implements facts.Cluster. What is not in a cache may have been made a millisecond ago,
@@ -36,10 +37,8 @@ type Cluster struct {
 	synced          []toolscache.InformerSynced
 }
 
-// CacheOptions keep only what the engine reads, and share it without copying.
-func CacheOptions() cache.Options {
-	return cache.Options{DefaultUnsafeDisableDeepCopy: new(true), ReaderFailOnMissingInformer: true, DefaultTransform: shrink}
-}
+// CacheOptions keep only what the engine reads.
+func CacheOptions() cache.Options { return paging.CacheOptions(shrink) }
 
 // New registers the informers with the manager's cache.
 func New(ctx context.Context, mgr manager.Manager) (*Cluster, error) {

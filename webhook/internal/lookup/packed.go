@@ -6,6 +6,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -31,23 +32,24 @@ type message interface {
 	Unmarshal([]byte) error
 }
 
-func pack(object message) (*packed, error) {
-	data, err := object.Marshal()
-	return &packed{object.GetNamespace(), object.GetName(), object.GetResourceVersion(), data}, err
+// GetObjectKind and DeepCopyObject let a list hold it. It never changes.
+func (p *packed) GetObjectKind() schema.ObjectKind { return schema.EmptyObjectKind }
+func (p *packed) DeepCopyObject() runtime.Object   { return p }
+
+func pack(object message) *packed {
+	data, _ := object.Marshal() // Generated code, which cannot fail on what it decoded.
+	return &packed{object.GetNamespace(), object.GetName(), object.GetResourceVersion(), data}
 }
 
-// shrink is the caches' transform.
-func shrink(item any) (any, error) {
-	if object, ok := item.(runtime.Object); ok {
-		facts.Trim(object)
-	}
-	switch object := item.(type) {
+func shrink(object runtime.Object) runtime.Object {
+	facts.Trim(object)
+	switch o := object.(type) {
 	case *corev1.PersistentVolumeClaim:
-		return pack(object)
+		return pack(o)
 	case *corev1.PersistentVolume:
-		return pack(object)
+		return pack(o)
 	default:
-		return item, nil
+		return object
 	}
 }
 
