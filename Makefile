@@ -38,8 +38,8 @@ dev: build bin/demo ## Leave that cluster running, and print its KUBECONFIG
 	@bin/demo -stay
 
 test: control-plane ## Run the unit and cluster tests (RACE=1, K8S_VERSION=1.29.4, CORPUS=DIR)
-	@test/fetch.sh helm >/dev/null || true
-	CORPUS=$(abspath $(CORPUS)) $(GOTEST) -count=1 -timeout 20m $(TESTFLAGS) $(PACKAGES)
+	@for tool in helm kustomize; do test/fetch.sh $$tool >/dev/null || true; done
+	CORPUS=$(abspath $(CORPUS)) $(GOTEST) -count=1 -parallel 4 -timeout 20m $(TESTFLAGS) $(PACKAGES)
 
 test-cluster: build ## Install into a real, disposable cluster and test it (CLUSTER_KUBECONFIG=FILE IMAGE=…)
 	@test -n "$(CLUSTER_KUBECONFIG)" || { echo "Name a disposable cluster: make test-cluster CLUSTER_KUBECONFIG=FILE; see docs/testing.md" >&2; exit 2; }

@@ -105,7 +105,9 @@ var (
 
 // Parse returns the document's node, with aliases and merge keys expanded and with the stream's line
 // numbers. Its Content is empty for a document of only comments.
-func (d Document) Parse() (*yaml.Node, error) {
+func (d Document) Parse() (*yaml.Node, error) { return d.parse(&expander{}) }
+
+func (d Document) parse(e *expander) (*yaml.Node, error) {
 	text := bytes.ReplaceAll(d.Text, []byte("\r\n"), []byte("\n"))
 	if d.JSON {
 		text = jsonString.ReplaceAllFunc(text, quoteForYAML)
@@ -114,7 +116,7 @@ func (d Document) Parse() (*yaml.Node, error) {
 		return nil, &Problem{d.Line + bytes.Count(text[:at], []byte("\n")), "a line ends in CR alone; save the file with LF or CRLF line endings"}
 	}
 	root, err := parseOne(text)
-	if err != nil {
+	if err != nil && (bytes.IndexByte(text, '\t') >= 0 || bytes.Contains(text, []byte("%YAML"))) {
 		// The parser trips over some trailing tabs, but in a block scalar they are data: so not at first.
 		text = directives.ReplaceAll(trailingTabs.ReplaceAll(text, []byte("$1")), nil)
 		root, err = parseOne(text)
@@ -122,7 +124,7 @@ func (d Document) Parse() (*yaml.Node, error) {
 	if err != nil {
 		return nil, d.syntaxProblem(text, err)
 	}
-	e := expander{firstLine: d.Line}
+	e.firstLine = d.Line
 	return e.expand(root, 0, false)
 }
 
@@ -180,8 +182,9 @@ func Bodies(stream []byte) ([]*yaml.Node, error) {
 		return nil, err
 	}
 	var bodies []*yaml.Node
+	shared := &expander{} // All the trees are kept, so one limit on aliases covers them all.
 	for _, d := range documents {
-		node, err := d.Parse()
+		node, err := d.parse(shared)
 		if err != nil {
 			return nil, err
 		}

@@ -21,6 +21,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/podtailor/podtailor/internal/fixture/generate"
 	"github.com/podtailor/podtailor/test/internal/kube"
 	"github.com/podtailor/podtailor/test/internal/localcluster"
 )
@@ -43,6 +44,7 @@ type site struct {
 }
 
 func TestMain(m *testing.M) {
+	generate.Seed(60)
 	if err := runAll(m); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

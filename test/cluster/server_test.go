@@ -30,6 +30,7 @@ func TestAShortSoakWithPolicyEdits(t *testing.T) {
 	result, err := soak.Run(t.Context(), shared.Cluster, shared.install, 3000)
 	require.NoError(t, err)
 	require.Greater(t, result.PoliciesSeen, 1)
+	shared.stopServer(t) // A new server has no backlog of events for the next tests to wait behind.
 }
 
 func TestTheBuiltInIssuerRenewsWithNoGap(t *testing.T) {

@@ -28,6 +28,8 @@ const (
 	perSecond       = 10
 	burst           = 100
 	maxMessageRunes = 1000
+	// maxCandidates bounds the search for a generated name, as a batch namespace can hold many thousands.
+	maxCandidates = 500
 	// storeDelay is the usual time that the rest of admission and the write need; retryDelay allows
 	// for slow webhooks after ours.
 	storeDelay = 500 * time.Millisecond
@@ -49,6 +51,7 @@ type Writer struct {
 type pending struct {
 	kind                          schema.GroupVersionKind
 	namespace, name, generateName string
+	labels                        map[string]string
 	// uid is empty at creation.
 	uid       types.UID
 	admitted  time.Time
@@ -64,7 +67,7 @@ func NewWriter(reader client.Reader, recorder record.EventRecorder, log *zap.Log
 // Announce queues the events for decisions, and never blocks.
 func (e *Writer) Announce(w *workload.Workload, update bool, decisions []decision.Decision) {
 	p := &pending{
-		kind: w.GroupVersionKind(), namespace: w.Namespace, name: w.Name, generateName: w.GenerateName,
+		kind: w.GroupVersionKind(), namespace: w.Namespace, name: w.Name, generateName: w.GenerateName, labels: w.Labels,
 		admitted: time.Now(), decisions: decisions,
 	}
 	if update {
@@ -118,11 +121,11 @@ func (e *Writer) identify(ctx context.Context, p *pending) error {
 	defer cancel()
 	list := &metav1.PartialObjectMetadataList{}
 	list.SetGroupVersionKind(p.kind)
-	options := []client.ListOption{client.InNamespace(p.namespace)}
-	if p.name != "" {
-		options = append(options, client.MatchingFields{"metadata.name": p.name})
+	var narrow client.ListOption = client.MatchingFields{metav1.ObjectNameField: p.name}
+	if p.name == "" {
+		narrow = client.MatchingLabels(p.labels)
 	}
-	if err := e.reader.List(ctx, list, options...); err != nil {
+	if err := e.reader.List(ctx, list, client.InNamespace(p.namespace), narrow, client.Limit(maxCandidates)); err != nil {
 		return err
 	}
 	// With generateName, take the unannounced one that was created nearest in time.
