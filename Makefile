@@ -11,10 +11,11 @@ FUZZTIME ?= 2m
 export K8S_VERSION ?= 1.34.3
 
 # One set of flags for every target, so that all share Go's build cache. Only -race needs cgo.
+# Vetting is left to `make lint`: in `go test` it would analyse every dependency once more.
 export CGO_ENABLED := 0
 export GOFLAGS := $(shell go env GOFLAGS) -trimpath
 BUILD = go build -ldflags '-s -w -X github.com/podtailor/podtailor/internal/version.stamped=$(VERSION)'
-GOTEST = $(if $(RACE),CGO_ENABLED=1 go test -race,go test)
+GOTEST = $(if $(RACE),CGO_ENABLED=1 go test -race,go test) -vet=off
 
 .PHONY: help build demo dev test test-cluster bench fuzz lint generate verify image deploy undeploy dist control-plane
 

@@ -17,28 +17,22 @@ type Obstacle struct {
 	Fix    string `json:"fix"`
 }
 
+// SharedClaim is the Reason of an Obstacle that sharedClaims may be able to remove.
+const SharedClaim = "shared-claim"
+
+const sharedClaimFix = "use ReadWriteMany, run one pod or, if the data is disposable, annotate the claim podtailor.io/data=scratch and have the workload tailored"
+
 // Diagnose lists what may keep the pods of a workload, as it stands, from starting.
 func Diagnose(ctx context.Context, w *workload.Workload, cluster facts.Cluster) []Obstacle {
 	e := newEvaluation(nil, Request{Workload: w, Cluster: cluster})
 	var obstacles []Obstacle
 	for _, conflict := range sharedclaims.Conflicts(ctx, &e.Step) {
-		obstacles = append(obstacles, Obstacle{"shared-claim", conflict, sharedClaimFix(w)})
+		obstacles = append(obstacles, Obstacle{SharedClaim, conflict, sharedClaimFix})
 	}
 	if misfit := fit.Check(ctx, &e.Step); misfit != nil {
 		obstacles = append(obstacles, Obstacle(*misfit))
 	}
 	return obstacles
-}
-
-func sharedClaimFix(w *workload.Workload) string {
-	switch {
-	case w.Kind == workload.Job:
-		return "create the Job again in an opted-in namespace"
-	case w.MustSpread():
-		return "use ReadWriteMany or, if the data is disposable, annotate the claim podtailor.io/data=scratch and recreate the workload"
-	default:
-		return "opt the namespace in and run kubectl rollout restart"
-	}
 }
 
 // adviseOnFit only warns, since an autoscaler may add the nodes that are missing.

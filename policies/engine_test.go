@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"sigs.k8s.io/yaml"
 
 	"github.com/podtailor/podtailor/internal/decision"
@@ -68,8 +69,8 @@ func TestWhatCannotBeConvertedFaithfullyStays(t *testing.T) {
 
 func TestAnUnknownNameInSkipIsReported(t *testing.T) {
 	_, result := admit(t, Default(), snapshotOf(), fixture.Deployment("w").Annotate(names.SkipAnnotation, "anti-affinity\r\nX: y").JSON(), nil)
-	require.Equal(t, []string{`podtailor: podtailor.io/skip ignores "anti-affinity\r\nX: y"; use all, sharedClaims, antiAffinity, jobTTL, zookeeper, placement, follow`},
-		decision.Warnings(result.Decisions))
+	require.Equal(t, []string{`podtailor: w: podtailor.io/skip ignores "anti-affinity\r\nX: y"; use all, sharedClaims, antiAffinity, jobTTL, zookeeper, placement, follow`},
+		decision.Warnings("w", result.Decisions))
 }
 
 func TestAConditionSeesTheTemplateWithoutOurParts(t *testing.T) {
@@ -84,7 +85,7 @@ func TestAConditionStopsAtItsCostLimit(t *testing.T) {
 	const digits = "[0,1,2,3,4,5,6,7,8,9]"
 	policy := policyOf(t, `antiAffinity: {}, match: {when: "`+strings.Repeat(digits+".all(x, ", 9)+"x >= 0"+strings.Repeat(")", 9)+`"}`)
 	_, result := admit(t, policy, snapshotOf(), fixture.Deployment("w").JSON(), nil)
-	require.Equal(t, []string{"podtailor: rule r0 is skipped, as its when failed: cost limit exceeded"}, decision.Warnings(result.Decisions))
+	require.Equal(t, []string{"podtailor: w: rule r0 is skipped, as its when failed: cost limit exceeded"}, decision.Warnings("w", result.Decisions))
 }
 
 // brokenCluster fails after sharedClaims has converted a volume.
@@ -95,10 +96,30 @@ func (brokenCluster) Quotas(context.Context, string) []corev1.ResourceQuota { pa
 func TestAPanicInOneMutationIsContained(t *testing.T) {
 	cluster := brokenCluster{snapshotOf(fixture.Claim("data"))}
 	stored, result := admit(t, Default(), cluster, fixture.Job("w").Replicas(2).Mount("data").JSON(), nil)
-	require.Equal(t, []string{"podtailor: sharedClaims failed with an internal error and is skipped; please report this as a bug"}, decision.Warnings(result.Decisions))
+	require.Equal(t, []string{"podtailor: w: sharedClaims failed with an internal error and is skipped; please report this as a bug"}, decision.Warnings("w", result.Decisions))
 	w := decode(t, stored)
 	require.Len(t, w.ClaimVolumes(), 1, "nothing is left half done")
 	require.NotNil(t, w.Spec.TTLSecondsAfterFinished, "the other mutations run")
+}
+
+type classCounter struct {
+	facts.Cluster
+	asked int
+}
+
+func (c *classCounter) ClassOf(context.Context, *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, error) {
+	c.asked++
+	return nil, nil
+}
+
+func TestAnAbsentClassIsAskedForOnce(t *testing.T) {
+	claim := func(name string) *corev1.PersistentVolumeClaim {
+		return fixture.Claim(name, fixture.Data("scratch"), fixture.Class("absent"))
+	}
+	cluster := &classCounter{Cluster: snapshotOf(claim("a"), claim("b"))}
+	stored, _ := admit(t, Default(), cluster, fixture.Deployment("w").Mount("a").Mount("b").JSON(), nil)
+	require.Empty(t, decode(t, stored).ClaimVolumes())
+	require.Equal(t, 1, cluster.asked)
 }
 
 func TestColocationOutlastsAClaimThatCannotBeFound(t *testing.T) {
@@ -235,7 +256,15 @@ func TestSkipWorksWithNoPolicyAndNeverReturnsToAClaimThatIsGone(t *testing.T) {
 
 	updated, result = admit(t, Default(), snapshotOf(), annotated, stored)
 	require.NotNil(t, decode(t, updated).Volume("data").Ephemeral)
-	require.Empty(t, decision.Warnings(result.Decisions))
+	require.Empty(t, decision.Warnings("w", result.Decisions))
+}
+
+func TestKeepAfterAConversionMovesNothingAndNamesTheWayBack(t *testing.T) {
+	stored, _ := admit(t, Default(), snapshotOf(fixture.Claim("data", fixture.Data("scratch"))), fixture.Deployment("w").Mount("data").JSON(), nil)
+	_, result := admit(t, Default(), snapshotOf(fixture.Claim("data", fixture.Data("keep"))), setImage(stored), stored)
+	require.Empty(t, result.Patch)
+	require.Equal(t, []string{`podtailor: w: claim "data" says keep, but the pods left it earlier; to go back, annotate the workload podtailor.io/skip=sharedClaims`},
+		decision.Warnings("w", result.Decisions))
 }
 
 func TestPlacementNeverContradictsTheAuthor(t *testing.T) {

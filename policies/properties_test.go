@@ -55,7 +55,7 @@ func TestTailoringIsDeterministicAndIdempotent(t *testing.T) {
 		require.Equal(t, s.result, again)
 		_, reinvoked := admit(t, s.policy, s.cluster, s.stored, nil)
 		require.Empty(t, reinvoked.Patch)
-		for _, warning := range decision.Warnings(s.result.Decisions) {
+		for _, warning := range decision.Warnings("w", s.result.Decisions) {
 			require.LessOrEqual(t, len(warning), 180, warning)
 		}
 	})
@@ -98,7 +98,7 @@ func requireReplayed(t *rapid.T, sent, stored []byte) {
 	// With no cluster to ask, a look-up would panic.
 	again, result := admit(t, policyOf(t, generate.Rules(t)...), nil, resend(t, sent, stored), stored)
 	require.JSONEq(t, string(stored), string(again))
-	require.Empty(t, decision.Warnings(result.Decisions))
+	require.Empty(t, decision.Warnings("w", result.Decisions))
 }
 
 func TestTheSameManifestUnderAnyOtherPolicyChangesNothing(t *testing.T) {

@@ -33,7 +33,7 @@ func (s *Server) mutate(ctx context.Context, req *request[workload.Workload]) (r
 		if recover() != nil {
 			// The panic's value is left out, as it could quote the workload.
 			s.options.Log.Error("internal error", zap.String("namespace", req.Namespace), zap.Stack("stack"))
-			response = admitUntouched("internal-error", "an internal error; please report this as a bug")
+			response = admitUntouched(req.Kind.Kind, "internal-error", "an internal error; please report this as a bug")
 		}
 		metrics.AdmissionSeconds.Observe(time.Since(start).Seconds())
 	}(time.Now())
@@ -44,7 +44,7 @@ func (s *Server) mutate(ctx context.Context, req *request[workload.Workload]) (r
 		input.Stored, err = open(req, req.OldObject)
 	}
 	if err != nil {
-		return admitUntouched("unreadable", "the workload could not be read: "+err.Error())
+		return admitUntouched(req.Kind.Kind, "unreadable", "the workload could not be read: "+err.Error())
 	}
 	if isProbe(req.DryRun, &input.Workload.ObjectMeta) {
 		response.Warnings = []string{s.report().Warning()}
@@ -52,7 +52,7 @@ func (s *Server) mutate(ctx context.Context, req *request[workload.Workload]) (r
 	}
 
 	result := s.policy.state.Load().policy.Tailor(ctx, input)
-	response.Warnings = decision.Warnings(result.Decisions)
+	response.Warnings = decision.Warnings(req.Kind.Kind+"/"+input.Workload.DisplayName(), result.Decisions)
 	if len(result.Patch) > 0 {
 		response.Patch, response.PatchType = result.Patch.JSON(), ptr.To(admissionv1.PatchTypeJSONPatch)
 	}
@@ -72,11 +72,11 @@ func open(req *request[workload.Workload], o *object[workload.Workload]) (*workl
 	return w, nil
 }
 
-func admitUntouched(reason, cause string) admissionv1.AdmissionResponse {
+func admitUntouched(kind, reason, cause string) admissionv1.AdmissionResponse {
 	metrics.Decisions.WithLabelValues("", "", string(decision.Skipped), reason).Inc()
 	return admissionv1.AdmissionResponse{
 		Allowed:  true,
-		Warnings: decision.Warnings([]decision.Decision{{Message: "not tailored: " + cause, Warn: true}}),
+		Warnings: decision.Warnings(kind, []decision.Decision{{Message: "not tailored: " + cause, Warn: true}}),
 	}
 }
 

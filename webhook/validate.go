@@ -30,7 +30,7 @@ func (s *Server) validatePolicy(_ context.Context, req *request[corev1.ConfigMap
 		for _, problem := range policy.Warnings(s.options.Loops) {
 			warnings = append(warnings, decision.Decision{Message: problem.Error(), Warn: true})
 		}
-		return admissionv1.AdmissionResponse{Allowed: true, Warnings: decision.Warnings(warnings)}
+		return admissionv1.AdmissionResponse{Allowed: true, Warnings: decision.Warnings(names.PolicyKey, warnings)}
 	case req.OldObject != nil && maps.Equal(req.OldObject.value.Data, edit.Data):
 		// A bad policy that got in must not block labels or finalizers.
 		return admissionv1.AdmissionResponse{Allowed: true}

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"fmt"
 	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -50,7 +52,7 @@ func newAudit() *cobra.Command {
 	flags.StringVar(&f.installNamespace, "install-namespace", names.InstallNamespace, "where podtailor is installed")
 	flags.Int64Var(&f.chunkSize, "chunk-size", 500, "how many objects to read at a time")
 	f.output.bind(cmd)
-	f.loops.bind(cmd, assumedLoops)
+	f.loops.bind(cmd, assumedLoops+", unless the install can be read")
 	f.kube.bind(cmd)
 	return cmd
 }
@@ -93,6 +95,15 @@ func (f *auditFlags) run(cmd *cobra.Command) error {
 	}
 	reader.PageSize = f.chunkSize
 	reader.Progress = func(kind string, count int) { showProgress(cmd, fmt.Sprintf("reading %s objects: %d", kind, count)) }
+	if !f.all {
+		// Lists in a misspelt namespace are empty, which would read as a clean bill.
+		if err := reader.Get(cmd.Context(), client.ObjectKey{Name: f.namespace}, &corev1.Namespace{}); apierrors.IsNotFound(err) {
+			return err
+		}
+	}
+	if !cmd.Flags().Changed("controllers") {
+		f.readLoops(cmd, reader)
+	}
 	a := &audit.Audit{Reader: reader, Namespace: f.namespace, InstallNamespace: f.installNamespace, Selector: selector, Follower: f.loops.follower()}
 	if a.Policy, err = f.loadPolicy(cmd, reader); err != nil {
 		return err
@@ -102,6 +113,20 @@ func (f *auditFlags) run(cmd *cobra.Command) error {
 		return err
 	}
 	return f.print(cmd, findings)
+}
+
+// readLoops takes the controllers from the install, if there is one that the user may read.
+func (f *auditFlags) readLoops(cmd *cobra.Command, reader *inventory.Reader) {
+	server := &appsv1.Deployment{}
+	if reader.Get(cmd.Context(), client.ObjectKey{Namespace: f.installNamespace, Name: names.Install}, server) != nil {
+		return
+	}
+	f.loops = nil
+	for _, arg := range server.Spec.Template.Spec.Containers[0].Args {
+		if list, ok := strings.CutPrefix(arg, "--controllers="); ok {
+			f.loops = strings.Split(list, ",")
+		}
+	}
 }
 
 func (f *auditFlags) loadPolicy(cmd *cobra.Command, reader *inventory.Reader) (*policies.Policy, error) {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -17,16 +19,20 @@ func newCheck() *cobra.Command {
 		Long: `Check validates policies, bare or inside their ConfigMap, as the webhook would. It also
 warns of a rule that an earlier one leaves nothing to do.
 
-Exit status: 0 if all are valid, with or without warnings; otherwise 1.`,
+Exit status: 0 if all are valid, with or without warnings; 1 if one is not; 2 if one cannot be read.`,
 		Example: `  podtailor check policy.yaml
   kubectl -n podtailor-system get configmap podtailor-policy -o yaml | podtailor check -`,
 		Args: cobra.MinimumNArgs(1),
-		RunE: func(cmd *cobra.Command, paths []string) (result error) {
+		RunE: func(cmd *cobra.Command, paths []string) error {
+			var unreadable, verdict error
 			for _, path := range paths {
 				file, err := readPolicy(cmd, path)
-				if err != nil {
+				if isUnreadable(err) {
+					unreadable = errors.Join(unreadable, err)
+					continue
+				} else if err != nil {
 					cmd.PrintErrln(err)
-					result = errNo
+					verdict = errNo
 					continue
 				}
 				for _, warning := range file.Warnings(loops) {
@@ -36,7 +42,7 @@ Exit status: 0 if all are valid, with or without warnings; otherwise 1.`,
 					return err
 				}
 			}
-			return result
+			return cmp.Or(unreadable, verdict)
 		},
 	}
 	loops.bind(cmd, assumedLoops)

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"slices"
 	"strings"
@@ -32,6 +33,9 @@ func (k *kubeFlags) bind(cmd *cobra.Command) {
 	flags.StringVar(&k.overrides.AuthInfo.Impersonate, "as", "", "a user to impersonate")
 	flags.StringArrayVar(&k.overrides.AuthInfo.ImpersonateGroups, "as-group", nil, "a group to impersonate; may be repeated")
 	flags.StringVar(&k.overrides.Timeout, "request-timeout", "1m", "how long to wait for each request; 0 waits for ever")
+	for _, name := range []string{"namespace", "context", "as", "as-group", "request-timeout"} {
+		complete(cmd, name) // None of these is a file.
+	}
 }
 
 // load returns the client configuration, and the namespace of the kubeconfig's context.
@@ -115,8 +119,10 @@ func readPolicy(cmd *cobra.Command, path string) (*policyfile.File, error) {
 		name, input = path, file
 	}
 	f, err := policyfile.Read(input)
-	if err != nil {
-		return nil, yamldoc.InFile(name, err)
+	if err != nil && !isUnreadable(err) {
+		err = yamldoc.InFile(name, err)
 	}
-	return f, nil
+	return f, err
 }
+
+func isUnreadable(err error) bool { return errors.As(err, new(*fs.PathError)) }

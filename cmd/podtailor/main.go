@@ -63,6 +63,11 @@ volumes, pods spread over hosts, finished Jobs expire and ZooKeeper servers get 
 			return err
 		},
 	})
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		// Cobra checks arguments only for a command that runs; otherwise a misspelt shell would print the help as a script.
+		completion.RunE = func(cmd *cobra.Command, _ []string) error { return cmd.Help() }
+	}
 	return root
 }
 

@@ -7,7 +7,6 @@ import (
 	"io"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -40,8 +39,7 @@ Exit status: 0; 1 if --diff shows a change; 2 on an error.`,
 		Example: `  podtailor render -f manifests/ --diff
   podtailor render -f job.yaml --policy policy.yaml --explain
   helm template shop ./chart | podtailor render -n shop -f - --cluster`,
-		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return f.run(cmd) },
+		RunE: f.run,
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&f.paths, "filename", "f", nil, "a file, a folder with its subfolders, or - for stdin; may be repeated")
@@ -54,12 +52,15 @@ Exit status: 0; 1 if --diff shows a change; 2 on an error.`,
 	f.output.bind(cmd)
 	f.loops.bind(cmd, assumedLoops)
 	f.kube.bind(cmd)
-	cmd.MarkFlagsMutuallyExclusive("diff", "explain")
 	return cmd
 }
 
-func (f *renderFlags) run(cmd *cobra.Command) error {
+func (f *renderFlags) run(cmd *cobra.Command, args []string) error {
 	switch {
+	case len(args) > 0:
+		return fmt.Errorf("unexpected argument %q; name each file or folder with -f", args[0])
+	case f.diff && f.explain:
+		return errors.New("pass --diff or --explain, not both")
 	case cmd.Flags().Changed("output") && !f.explain:
 		return errors.New("--output goes with --explain")
 	case len(f.paths) == 0 && isTerminal(os.Stdin):
@@ -147,9 +148,9 @@ func printWarnings(cmd *cobra.Command, verdicts []render.Verdict) {
 	for _, v := range verdicts {
 		said := map[string]bool{}
 		for _, d := range v.Decisions {
-			if text := strings.TrimPrefix(d.Warning(), "podtailor: "); d.Warn && !said[text] {
+			if text := d.Warning(v.Kind + "/" + v.Name); d.Warn && !said[text] {
 				said[text] = true
-				warn(cmd, fmt.Sprintf("%s:%d: %s %s: %s", v.File, v.Line, v.Kind, v.Name, text))
+				warn(cmd, fmt.Sprintf("%s:%d: %s", v.File, v.Line, text))
 			}
 		}
 	}

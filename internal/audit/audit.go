@@ -6,7 +6,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -55,6 +54,8 @@ type Audit struct {
 	cluster *facts.Snapshot
 	// pending holds the labels of the Pending pods of each namespace.
 	pending map[string][]labels.Set
+	// failed holds the rules whose condition has been reported to fail.
+	failed map[string]bool
 }
 
 // Run returns the findings in order of namespace, kind and name.
@@ -63,7 +64,7 @@ func (a *Audit) Run(ctx context.Context) ([]Finding, error) {
 	if a.cluster, err = a.Reader.Snapshot(ctx, []string{a.Namespace}); err != nil {
 		return nil, err
 	}
-	a.pending = map[string][]labels.Set{}
+	a.pending, a.failed = map[string][]labels.Set{}, map[string]bool{}
 	err = a.Reader.Each(ctx, &corev1.PodList{}, func(object runtime.Object) error {
 		if pod, ok := object.(*corev1.Pod); ok {
 			a.pending[pod.Namespace] = append(a.pending[pod.Namespace], pod.Labels)
@@ -95,14 +96,19 @@ func (a *Audit) Run(ctx context.Context) ([]Finding, error) {
 
 func (a *Audit) examine(ctx context.Context, w *workload.Workload) []Finding {
 	var findings []Finding
+	var next preview
+	if !names.Protected(w.Namespace, a.InstallNamespace) {
+		next = a.preview(ctx, w)
+	}
 	if a.hasPendingPod(w) {
 		for _, obstacle := range policies.Diagnose(ctx, w, a.cluster) {
+			if obstacle.Reason == policies.SharedClaim && next.repairsClaims() {
+				obstacle.Fix = next.fix
+			}
 			findings = append(findings, Finding{State: Stuck, Reason: obstacle.Reason, Cause: obstacle.Cause, Fix: obstacle.Fix})
 		}
 	}
-	if !names.Protected(w.Namespace, a.InstallNamespace) {
-		findings = append(findings, a.changes(ctx, w)...)
-	}
+	findings = append(findings, next.findings()...)
 	if record, err := w.ReadRecord(); err != nil {
 		findings = append(findings, Finding{State: Tailored, Reason: "unreadable-record", Cause: err.Error(), Fix: "compare the workload with its manifest"})
 	} else if record != nil {
@@ -118,61 +124,4 @@ func (a *Audit) examine(ctx context.Context, w *workload.Workload) []Finding {
 func (a *Audit) hasPendingPod(w *workload.Workload) bool {
 	selector, err := metav1.LabelSelectorAsSelector(w.Spec.Selector)
 	return err == nil && slices.ContainsFunc(a.pending[w.Namespace], func(pod labels.Set) bool { return selector.Matches(pod) })
-}
-
-// changes asks what the next rollout would bring, or for a Job the next creation.
-func (a *Audit) changes(ctx context.Context, w *workload.Workload) []Finding {
-	request := policies.Request{Workload: w, Cluster: a.cluster, OptedIn: true, Follower: a.Follower}
-	fix := "create the Job again"
-	if w.Kind != workload.Job {
-		request.Stored, request.Rollout, fix = w, true, "kubectl rollout restart"
-	}
-	if namespace, _ := a.cluster.Namespace(ctx, w.Namespace); namespace != nil && namespace.Labels[names.ModeLabel] != names.Enforce {
-		fix = "label the namespace " + names.ModeLabel + "=" + names.Enforce + ", then " + fix
-	}
-	result := a.Policy.Tailor(ctx, request)
-	differs := result.Record != w.RecordText() || w.Kind == workload.Job && len(result.Patch) > 0
-	var findings []Finding
-	for _, d := range result.Decisions {
-		switch {
-		case d.Outcome == decision.Changed && differs:
-			findings = append(findings, Finding{State: WouldChange, Rule: d.Rule, Reason: d.Reason, Cause: d.Message, Fix: fix})
-		case d.Outcome == decision.WouldChange:
-			findings = append(findings, Finding{State: WouldChange, Rule: d.Rule, Reason: d.Reason, Cause: d.Message, Fix: "enforce rule " + d.Rule + ", then " + fix})
-		}
-	}
-	if differs && len(findings) == 0 {
-		findings = append(findings, Finding{State: WouldChange, Reason: "dropped", Cause: "the policy no longer adds all that it added", Fix: fix})
-	}
-	return findings
-}
-
-func describe(r *workload.Record) Finding {
-	var parts []string
-	for _, v := range r.Volumes {
-		parts = append(parts, "claim "+decision.Quote(v.Claim.ClaimName)+" is replaced by "+v.To)
-	}
-	for _, name := range r.VolumeClaimTemplates {
-		parts = append(parts, "volume "+decision.Quote(name)+" is a claim per replica")
-	}
-	finding := Finding{State: Tailored, Reason: "record", Fix: "none needed; " + names.SkipAnnotation + " opts out"}
-	if len(parts) > 0 {
-		finding.Reason, finding.Fix = "storage-converted", "before uninstalling podtailor, copy this storage into the manifest"
-	}
-	for _, part := range []struct {
-		text  string
-		count int
-	}{
-		{"pod affinity added", len(r.PodAffinity)},
-		{"anti-affinity added", len(r.AntiAffinityRequired) + len(r.AntiAffinityPreferred)},
-		{"ZooKeeper ids set", len(r.InitContainers)},
-		{"placement added", len(r.NodeSelector) + len(r.NodeAffinityRequired) + len(r.NodeAffinityPreferred) + len(r.Tolerations) + len(r.TopologySpread)},
-		{"nodeName dropped", len(r.NodeName)},
-	} {
-		if part.count > 0 {
-			parts = append(parts, part.text)
-		}
-	}
-	finding.Cause = strings.Join(parts, ", ")
-	return finding
 }

@@ -39,15 +39,15 @@ type Decision struct {
 	Trial bool `json:"-"`
 }
 
-// Warning is the decision as its author reads it.
-func (d *Decision) Warning() string {
+// Warning is the decision as the author of subject, such as Job/report, reads it.
+func (d *Decision) Warning(subject string) string {
 	switch {
 	case d.Outcome == WouldChange:
-		return Text("podtailor would change this (warn mode): " + d.Message)
+		return Text(subject + " would change (warn mode): " + d.Message)
 	case d.Trial:
-		return Text("podtailor (warn mode): " + d.Message)
+		return Text(subject + " (warn mode): " + d.Message)
 	default:
-		return Text("podtailor: " + d.Message)
+		return Text(subject + ": " + d.Message)
 	}
 }
 
@@ -63,10 +63,13 @@ func (d *Decision) Sentence() string {
 const (
 	maxWarningRunes = 256
 	maxTotalRunes   = 4096
+	// maxSubjectRunes leaves room for the advice at the end of a warning.
+	maxSubjectRunes = 50
 )
 
 // Warnings returns the admission warnings of decisions, each once and within the API server's limits.
-func Warnings(decisions []Decision) []string {
+// Each names its subject, since kubectl does not, and prints equal warnings of two workloads once.
+func Warnings(subject string, decisions []Decision) []string {
 	var warnings []string
 	room, leftOut := maxTotalRunes-maxWarningRunes, 0
 	for i := range decisions {
@@ -77,7 +80,7 @@ func Warnings(decisions []Decision) []string {
 			leftOut++
 			continue
 		}
-		text := Clip(decisions[i].Warning(), maxWarningRunes)
+		text := Clip("podtailor: "+decisions[i].Warning(Clip(subject, maxSubjectRunes)), maxWarningRunes)
 		if slices.Contains(warnings, text) {
 			continue
 		}

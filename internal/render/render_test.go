@@ -159,7 +159,8 @@ func TestAWorkloadThatCannotBeReadPassesWithAWarning(t *testing.T) {
 	manifests, verdicts, err := renderFrom(t.Context(), strings.NewReader(input))
 	require.NoError(t, err)
 	require.Equal(t, input, string(manifests.Text()))
-	require.Equal(t, "podtailor: not tailored: /spec/replicas has a value of the wrong type", verdicts[0].Decisions[0].Warning())
+	require.Equal(t, "not tailored: /spec/replicas has a value of the wrong type", verdicts[0].Decisions[0].Message)
+	require.True(t, verdicts[0].Decisions[0].Warn)
 }
 
 func TestWhatCannotBeReadWholeIsRefusedWithItsCause(t *testing.T) {

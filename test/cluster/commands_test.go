@@ -1,7 +1,6 @@
 package cluster_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -12,7 +11,6 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/podtailor/podtailor/internal/audit"
 	"github.com/podtailor/podtailor/internal/fixture"
 	"github.com/podtailor/podtailor/internal/names"
 	"github.com/podtailor/podtailor/internal/workload"
@@ -29,52 +27,6 @@ func requireStatus(t *testing.T, s *site, healthy bool, text string) {
 		require.ErrorContains(t, err, "exit status 1")
 	}
 	require.Contains(t, out.Stdout, text)
-}
-
-// runAudit returns each finding as "Kind/name state reason: cause; fix".
-func runAudit(t *testing.T, s *site, args ...string) (lines []string) {
-	t.Helper()
-	out, err := s.Run(t.Context(), "", binary, append([]string{"audit", "-o", "json"}, args...)...)
-	require.NoError(t, err)
-	var findings []audit.Finding
-	require.NoError(t, json.Unmarshal([]byte(out.Stdout), &findings))
-	for _, f := range findings {
-		lines = append(lines, fmt.Sprintf("%s/%s %s %s: %s; %s", f.Kind, f.Name, f.State, f.Reason, f.Cause, f.Fix))
-	}
-	return lines
-}
-
-func TestAuditListsWhatWouldChangeHasChangedAndIsStuck(t *testing.T) {
-	t.Parallel()
-	ns := shared.newSpace(t, names.Enforce)
-	ns.create(ns.scratchWorkload(workload.Deployment))
-	ns.setMode("")
-	ns.usedClaim("samples")
-	ns.create(fixture.Job("survey").Replicas(3).DistinctNodes().Mount("samples"))
-	ns.create(fixture.Deployment("api").Label("tier", "api"))
-	ns.create(fixture.Deployment("spread").Replicas(2).DistinctNodes())
-	ns.awaitUnschedulable("survey", "node affinity")
-	policy := "--policy=../../policies/default.yaml"
-
-	const optIn = "label the namespace podtailor.io/mode=enforce, then "
-	api := "Deployment/api would-change preferred: each pod prefers its own kubernetes.io/hostname; " + optIn + "kubectl rollout restart"
-	require.Equal(t, []string{
-		api,
-		`Deployment/web tailored storage-converted: claim "work" is replaced by ephemeral, anti-affinity added; before uninstalling podtailor, copy this storage into the manifest`,
-		`Job/survey stuck shared-claim: 3 pods share ReadWriteOnce claim "samples"; create the Job again in an opted-in namespace`,
-		"Job/survey stuck too-few-nodes: 3 pods need 3 nodes; 2 fit; add nodes, run fewer pods or relax the anti-affinity",
-		`Job/survey would-change ephemeral: claim "samples" becomes a disk per pod: each starts empty and its data goes with it; podtailor.io/data=keep prevents this; ` + optIn + "create the Job again",
-		"Job/survey would-change ttl: the Job is deleted 24h after it finishes; " + optIn + "create the Job again",
-	}, runAudit(t, shared, "-n", ns.name, policy, "--chunk-size=1"))
-	require.Equal(t, []string{api}, runAudit(t, shared, "-A", "-l", "tier=api", policy))
-
-	// Someone who may only read this namespace still gets an answer.
-	ns.kubectl("", "create", "role", "reader", "--verb=list", "--resource=pods,pvc,jobs,deployments,statefulsets,daemonsets")
-	ns.kubectl("", "create", "rolebinding", "reader", "--role=reader", "--user=reader")
-	out, err := shared.Run(t.Context(), "", binary, "audit", "-n", ns.name, "--as=reader")
-	require.NoError(t, err)
-	require.Regexp(t, `(?m)^WORKLOAD +STATE +CAUSE +FIX\nDeployment/api +would-change `, out.Stdout)
-	require.Contains(t, out.Stderr, "you may not list Node objects")
 }
 
 // storedSpecs applies a manifest and returns the specs of its workloads as JSON, less what is unique to each.

@@ -71,8 +71,8 @@ func TestARuleThatNeedsALoopWhichIsOff(t *testing.T) {
 	warnings, err := shared.WritePolicy(t.Context(), text)
 	require.NoError(t, err)
 	require.Equal(t, []string{
-		"podtailor: line 4: rule old: sweep does nothing while the sweeper is off; set the chart's controllers.sweeper",
-		"podtailor: line 5: rule router: follow does nothing while the follower is off; set the chart's controllers.follower",
+		"podtailor: policy.yaml: line 4: rule old: sweep does nothing while the sweeper is off; set the chart's controllers.sweeper",
+		"podtailor: policy.yaml: line 5: rule router: follow does nothing while the follower is off; set the chart's controllers.follower",
 	}, warnings)
 	shared.replacePolicy(t, text)
 	got, warning := ns.dryRun(fixture.New(workload.DaemonSet, "router"))
@@ -137,8 +137,11 @@ func TestWarnModeStoresWhatWasSent(t *testing.T) {
 	plain.kubectl(manifest, "apply", "-f", "-")
 	out := warned.kubectl(manifest, "apply", "-f", "-")
 	require.Equal(t, plain.get(workload.Deployment, "resizer").Spec, warned.get(workload.Deployment, "resizer").Spec)
-	require.Contains(t, out.Stderr, `Warning: podtailor would change this (warn mode): claim "thumbnails" becomes a disk per pod`)
-	require.Contains(t, out.Stderr, "each pod prefers its own kubernetes.io/hostname")
+	require.Contains(t, out.Stderr, `Warning: podtailor: Deployment/resizer would change (warn mode): claim "thumbnails" becomes a disk per pod`)
+
+	// kubectl prints equal warnings once, so each must name its workload.
+	out = warned.kubectl(string(fixture.Deployment("a").JSON())+string(fixture.Deployment("b").JSON()), "apply", "-f", "-")
+	require.Equal(t, 2, strings.Count(out.Stderr, "each pod prefers its own kubernetes.io/hostname"))
 }
 
 func TestOneRuleCanWarnWhileOthersAreEnforced(t *testing.T) {
@@ -147,8 +150,8 @@ func TestOneRuleCanWarnWhileOthersAreEnforced(t *testing.T) {
 	require.Equal(t, new(int32(3600)), got.Spec.TTLSecondsAfterFinished)
 	require.Empty(t, got.Pod().NodeSelector)
 	require.Equal(t, []string{
-		"podtailor would change this (warn mode): the Job is deleted 1m after it finishes",
-		"podtailor would change this (warn mode): the pods require nodes with kubernetes.io/os=linux",
+		"podtailor: Job/w would change (warn mode): the Job is deleted 1m after it finishes",
+		"podtailor: Job/w would change (warn mode): the pods require nodes with kubernetes.io/os=linux",
 	}, strings.Split(warnings, "\n"))
 }
 

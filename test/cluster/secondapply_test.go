@@ -12,6 +12,7 @@ import (
 	"github.com/podtailor/podtailor/internal/fixture"
 	"github.com/podtailor/podtailor/internal/names"
 	"github.com/podtailor/podtailor/internal/workload"
+	"github.com/podtailor/podtailor/test/internal/kube"
 )
 
 const everyMutation = policyHead + `
@@ -113,9 +114,22 @@ func (d *deployer) redeploy() string {
 	require.Equal(d.t, d.stored, d.specs())
 	require.Equal(d.t, d.known, d.revisions())
 	if d.client == "apply --server-side" {
-		require.Empty(d.t, d.kubectl(d.manifest, "diff", "--server-side", "-f", "-").Stdout)
+		require.Empty(d.t, d.diff())
 	}
 	return stderr
+}
+
+// diff asks again if a controller wrote a status between kubectl's two reads. A dry run never changes resourceVersion.
+func (d *deployer) diff() string {
+	d.t.Helper()
+	var out kube.Output
+	var err error
+	d.await("a diff that no status update overtakes", func() bool {
+		out, err = d.tryKubectl(d.manifest, "diff", "--server-side", "-f", "-")
+		return !strings.Contains(out.Stdout, "\n+  resourceVersion:")
+	})
+	require.NoError(d.t, err)
+	return out.Stdout
 }
 
 func (d *deployer) again() {

@@ -36,7 +36,7 @@ func TestAShortSoakWithPolicyEdits(t *testing.T) {
 func TestTheBuiltInIssuerRenewsWithNoGap(t *testing.T) {
 	t.Parallel()
 	s := newCluster(t, localcluster.Options{APIOnly: true})
-	s.serveChart(t, "certificate.lifetime=15s")
+	s.serveChart(t, "certificate.lifetime=30s")
 	_, err := s.install.StartReplica(t.Context())
 	require.NoError(t, err)
 	requireStatus(t, s, true, "answered a dry run of the policy")

@@ -57,7 +57,8 @@ func run(ctx context.Context, stay bool) error {
 	if err := errors.Join(cluster.Create(ctx, fixture.Namespace(plain, "")), cluster.Create(ctx, fixture.Namespace(tailored, names.Enforce))); err != nil {
 		return err
 	}
-	fmt.Printf("Kubernetes 1.%d with node-1 and node-2 in zone-a, and node-3 in zone-b. No containers run.\n", cluster.Minor)
+	fmt.Printf("Kubernetes 1.%d with node-1 and node-2 in zone-a, and node-3 in zone-b.\n", cluster.Minor)
+	fmt.Println("No container runs and no disk is attached, so Multi-Attach errors do not show here.")
 	fmt.Printf("Namespace %q is labelled %s=%s; %q is not.\n", tailored, names.ModeLabel, names.Enforce, plain)
 	if !cluster.HasControllers {
 		fmt.Println("This control plane has no scheduler, so where pods land is skipped. Install micromamba to see it.")

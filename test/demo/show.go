@@ -18,7 +18,8 @@ import (
 
 type example struct {
 	file, workload string
-	pods           int
+	// pods is how many to show the places of: 0 where the change does not bear on them.
+	pods int
 }
 
 var examples = []example{
@@ -26,8 +27,8 @@ var examples = []example{
 	{"uploads.yaml", "blog", 2},
 	{"cache.yaml", "resizer", 2},
 	{"web.yaml", "web", 3},
-	{"zookeeper.yaml", "keeper", 3},
-	{"nightly-job.yaml", "report", 1},
+	{"zookeeper.yaml", "keeper", 0},
+	{"nightly-job.yaml", "report", 0},
 }
 
 func show(ctx context.Context, cluster *localcluster.Cluster, e example) error {
@@ -49,7 +50,7 @@ func show(ctx context.Context, cluster *localcluster.Cluster, e example) error {
 		fmt.Println("    + " + change)
 	}
 	for _, namespace := range []string{plain, tailored} {
-		if !cluster.HasControllers {
+		if !cluster.HasControllers || e.pods == 0 {
 			break
 		}
 		places, err := placement(ctx, cluster, namespace, e)

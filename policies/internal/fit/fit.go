@@ -22,6 +22,8 @@ import (
 // Misfit is a reason why pods cannot be scheduled, and what to do about it.
 type Misfit struct{ Reason, Cause, Fix string }
 
+const volumeZone = "volume-zone"
+
 // constraint is one test that a node must pass. Its phrase completes "0 of 12 nodes …".
 type constraint struct {
 	reason, fix string
@@ -63,7 +65,11 @@ func Check(ctx context.Context, s *mutation.Step) *Misfit {
 		if w.Kind == workload.Job {
 			unit = "pods"
 		}
-		return &Misfit{"too-few-nodes", fmt.Sprintf("%d %s need %d nodes; %d fit", needed, unit, needed, fitting), "add nodes, run fewer pods or relax the anti-affinity"}
+		fix := "add nodes, run fewer pods or relax the anti-affinity"
+		if furthest >= 0 && constraints[furthest].reason == volumeZone {
+			fix = "others cannot reach the claim's volume, so give each pod its own"
+		}
+		return &Misfit{"too-few-nodes", fmt.Sprintf("%d %s need %d nodes; %d fit", needed, unit, needed, fitting), fix}
 	}
 	return blame(constraints[:furthest+1], example, stopped, len(nodes))
 }
@@ -103,7 +109,7 @@ func constraintsOf(ctx context.Context, s *mutation.Step) []constraint {
 		name := volume.PersistentVolumeClaim.ClaimName
 		claim, _ := s.Claims.Get(ctx, name)
 		if terms := volumeTerms(s.Claims.Volume(ctx, claim)); len(terms) > 0 {
-			constraints = append(constraints, matches(terms, "volume-zone", "can reach claim "+decision.Quote(name), "add a node there or use a new claim"))
+			constraints = append(constraints, matches(terms, volumeZone, "can reach claim "+decision.Quote(name), "add a node there or use a new claim"))
 		}
 	}
 	return append(constraints, tolerated(pod.Tolerations))

@@ -5,6 +5,8 @@ import (
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/component-helpers/storage/volume"
 
 	"github.com/podtailor/podtailor/internal/facts"
 	"github.com/podtailor/podtailor/internal/workload"
@@ -15,6 +17,8 @@ type Claims struct {
 	Cluster   facts.Cluster
 	Namespace string
 	seen      map[string]lookUp
+	// absent holds the classes that were asked for and do not exist.
+	absent map[string]bool
 }
 
 type lookUp struct {
@@ -35,20 +39,36 @@ func (c *Claims) Get(ctx context.Context, name string) (*corev1.PersistentVolume
 	return result.claim, result.err
 }
 
+// Class returns a claim's class, or nil. Each miss costs an API call, and hundreds of claims can name one absent class.
+func (c *Claims) Class(ctx context.Context, claim *corev1.PersistentVolumeClaim) (*storagev1.StorageClass, error) {
+	name := volume.GetPersistentVolumeClaimClass(claim)
+	if c.absent[name] {
+		return nil, nil
+	}
+	class, err := c.Cluster.ClassOf(ctx, claim)
+	if class == nil && err == nil && name != "" {
+		if c.absent == nil {
+			c.absent = map[string]bool{}
+		}
+		c.absent[name] = true
+	}
+	return class, err
+}
+
 // Volume returns the volume that a claim is bound to, or nil if there is none or it cannot be read.
 func (c *Claims) Volume(ctx context.Context, claim *corev1.PersistentVolumeClaim) *corev1.PersistentVolume {
 	if claim == nil || claim.Spec.VolumeName == "" {
 		return nil
 	}
-	volume, _ := c.Cluster.Volume(ctx, claim.Spec.VolumeName)
-	return volume
+	bound, _ := c.Cluster.Volume(ctx, claim.Spec.VolumeName)
+	return bound
 }
 
 // ForbidsSpreading names a claim that the pods mount and that two nodes may be unable to attach,
 // or returns "". Spreading such pods, or a surge pod, ends in Multi-Attach.
 func (c *Claims) ForbidsSpreading(ctx context.Context, w *workload.Workload) string {
-	for _, volume := range w.ClaimVolumes() {
-		source := volume.PersistentVolumeClaim
+	for _, v := range w.ClaimVolumes() {
+		source := v.PersistentVolumeClaim
 		claim, _ := c.Get(ctx, source.ClaimName)
 		if claim == nil {
 			return source.ClaimName

@@ -26,7 +26,7 @@ func (c *Settings) convert(ctx context.Context, s *mutation.Step, u *use, strate
 		s.SkippedAndWarn("claim-incomplete", u.say("has no size or no access mode to copy; complete it"))
 		return
 	}
-	class, err := s.Cluster.ClassOf(ctx, &corev1.PersistentVolumeClaim{Spec: spec})
+	class, err := s.Claims.Class(ctx, &corev1.PersistentVolumeClaim{Spec: spec})
 	if strategy != emptyDir && w.Pod().NodeName != "" && (err != nil || waits(class)) {
 		s.SkippedAndWarn("pinned", u.say("stays: with nodeName, new claims would wait for the scheduler for ever; use a nodeSelector"))
 		return
@@ -91,6 +91,19 @@ func adviseOnClaims(ctx context.Context, s *mutation.Step, class *storagev1.Stor
 	}
 	if strategy == ephemeral && s.Workload.Kind == workload.Job {
 		s.Advise("finished-pods-keep-disks", "finished pods keep their disks until the Job is deleted")
+	}
+}
+
+// adviseOnLateKeep tells an author who annotated a claim after its conversion that this undid nothing.
+func adviseOnLateKeep(ctx context.Context, s *mutation.Step) {
+	if s.Stored == nil {
+		return
+	}
+	for _, converted := range s.Workload.Added().Volumes {
+		u := use{name: converted.Claim.ClaimName}
+		if u.claim, _ = s.Claims.Get(ctx, u.name); u.claim != nil && u.keep() {
+			s.Advise("keep-too-late", u.say("says keep, but the pods left it earlier; to go back, annotate the workload podtailor.io/skip=sharedClaims"))
+		}
 	}
 }
 

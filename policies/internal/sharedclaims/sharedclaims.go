@@ -58,6 +58,7 @@ func (c *Settings) isAuto() bool { return c.Strategy == "" || c.Strategy == auto
 
 // Apply implements mutation.Settings.
 func (c *Settings) Apply(ctx context.Context, s *mutation.Step) {
+	adviseOnLateKeep(ctx, s)
 	uses := usesOf(s.Workload)
 	if len(uses) == 0 {
 		s.Skipped("no-claims", "the pods mount no claim by name")

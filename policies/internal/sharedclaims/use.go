@@ -64,7 +64,7 @@ func usesOf(w *workload.Workload) []*use {
 func (u *use) lookUp(ctx context.Context, s *mutation.Step) bool {
 	var err error
 	if u.claim, err = s.Claims.Get(ctx, u.name); u.claim != nil {
-		u.class, err = s.Cluster.ClassOf(ctx, u.claim)
+		u.class, err = s.Claims.Class(ctx, u.claim)
 		u.bound = s.Claims.Volume(ctx, u.claim)
 		u.unattached = u.notAttached(ctx, s)
 	}
