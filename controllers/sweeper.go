@@ -119,7 +119,7 @@ func (s *sweeper) sweep(ctx context.Context, job *batchv1.Job, sweep *policies.S
 		outcome, s.reported[client.ObjectKeyFromObject(job)] = decision.WouldChange, job.UID
 		s.Recorder.Eventf(job, corev1.EventTypeNormal, "WouldSweep", "the Job finished over %s ago and would be deleted (rule %s, warn mode)", sweep.After, sweep.Rule)
 	}
-	metrics.SweptJobs.WithLabelValues(sweep.Rule, string(outcome)).Inc()
+	metrics.CountSwept(sweep.Rule, outcome)
 	s.Log.Info("swept", zap.String("namespace", job.Namespace), zap.String("name", job.Name), zap.String("rule", sweep.Rule), zap.String("outcome", string(outcome)))
 	return nil
 }

@@ -73,11 +73,9 @@ func open(req *request[workload.Workload], o *object[workload.Workload]) (*workl
 }
 
 func admitUntouched(kind, reason, cause string) admissionv1.AdmissionResponse {
-	metrics.Decisions.WithLabelValues("", "", string(decision.Skipped), reason).Inc()
-	return admissionv1.AdmissionResponse{
-		Allowed:  true,
-		Warnings: decision.Warnings(kind, []decision.Decision{{Message: "not tailored: " + cause, Warn: true}}),
-	}
+	decisions := []decision.Decision{{Outcome: decision.Skipped, Reason: reason, Message: "not tailored: " + cause, Warn: true}}
+	metrics.CountDecisions(decisions)
+	return admissionv1.AdmissionResponse{Allowed: true, Warnings: decision.Warnings(kind, decisions)}
 }
 
 func isProbe(dryRun bool, object *metav1.ObjectMeta) bool {
@@ -95,10 +93,7 @@ func (s *Server) report() probe.Report {
 
 // observe counts every decision, and logs and announces those that change or warn.
 func (s *Server) observe(operation admissionv1.Operation, w *workload.Workload, decisions []decision.Decision) {
-	for i := range decisions {
-		d := &decisions[i]
-		metrics.Decisions.WithLabelValues(d.Rule, d.Mutation, string(d.Outcome), d.Reason).Inc()
-	}
+	metrics.CountDecisions(decisions)
 	notable := slices.DeleteFunc(decisions, func(d decision.Decision) bool { return !d.Warn && d.Outcome != decision.Changed })
 	if len(notable) == 0 {
 		return

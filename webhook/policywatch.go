@@ -2,7 +2,6 @@ package webhook
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -106,16 +105,9 @@ func (p *PolicyWatch) unload(onlyIfLoading bool) {
 }
 
 func (p *PolicyWatch) set(policy *policies.Policy, name string) {
+	metrics.SetRules(policy.RuleNames())
 	last := p.state.Swap(&policyState{policy: policy, name: name, replaced: make(chan struct{})})
 	close(last.replaced)
-
-	rules := policy.RuleNames()
-	metrics.PolicyRules.Set(float64(len(rules)))
-	for _, rule := range last.policy.RuleNames() {
-		if !slices.Contains(rules, rule) {
-			metrics.ForgetRule(rule)
-		}
-	}
 	for _, state := range []string{probe.Valid, probe.Stale, probe.Invalid, probe.Missing} {
 		value := 0.0
 		if state == name {

@@ -12,7 +12,7 @@ var register = promauto.With(metrics.Registry)
 
 // The metrics.
 var (
-	Decisions = register.NewCounterVec(prometheus.CounterOpts{
+	decisions = register.NewCounterVec(prometheus.CounterOpts{
 		Name: "podtailor_decisions_total", Help: "Decisions on workloads, dry runs left out.",
 	}, []string{"rule", "mutation", "outcome", "reason"})
 	AdmissionSeconds = register.NewHistogram(prometheus.HistogramOpts{
@@ -25,13 +25,13 @@ var (
 	PolicyState = register.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "podtailor_policy_state", Help: "1 for the policy's state: valid, stale, invalid or missing.",
 	}, []string{"state"})
-	PolicyRules = register.NewGauge(prometheus.GaugeOpts{
+	policyRules = register.NewGauge(prometheus.GaugeOpts{
 		Name: "podtailor_policy_rules", Help: "Rules in the policy in force.",
 	})
 	EventsDropped = register.NewCounter(prometheus.CounterOpts{
 		Name: "podtailor_events_dropped_total", Help: "Workloads that got no event because the queue was full.",
 	})
-	SweptJobs = register.NewCounterVec(prometheus.CounterOpts{
+	sweptJobs = register.NewCounterVec(prometheus.CounterOpts{
 		Name: "podtailor_swept_jobs_total", Help: "Finished Jobs that the sweeper deleted, or would have.",
 	}, []string{"rule", "outcome"})
 	FollowerChanges = register.NewCounter(prometheus.CounterOpts{
@@ -44,10 +44,4 @@ func CertificateExpiry(expiry func() float64) {
 	register.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "podtailor_certificate_expiry_timestamp_seconds", Help: "When the serving certificate expires; 0 until there is one.",
 	}, expiry)
-}
-
-// ForgetRule drops the series of a rule that has left the policy.
-func ForgetRule(name string) {
-	Decisions.DeletePartialMatch(prometheus.Labels{"rule": name})
-	SweptJobs.DeletePartialMatch(prometheus.Labels{"rule": name})
 }

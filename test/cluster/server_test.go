@@ -30,6 +30,8 @@ func TestAShortSoakWithPolicyEdits(t *testing.T) {
 	result, err := soak.Run(t.Context(), shared.Cluster, shared.install, 3000)
 	require.NoError(t, err)
 	require.Greater(t, result.PoliciesSeen, 1)
+	require.NoError(t, shared.SetPolicy(t.Context(), defaultPolicy))
+	require.Zero(t, shared.metric(t, "podtailor_decisions_total", `rule="first-`), "a request that outlived its rule leaves no series")
 	shared.stopServer(t) // A new server has no backlog of events for the next tests to wait behind.
 }
 

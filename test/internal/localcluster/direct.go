@@ -41,6 +41,9 @@ func (i *Install) Caller(ctx context.Context, port string) (*Caller, error) {
 	return &Caller{URL: "https://127.0.0.1:" + port + "/mutate?timeout=5s", client: &http.Client{Transport: transport}}, err
 }
 
+// Close ends the connections, each of which costs the server memory.
+func (c *Caller) Close() { c.client.CloseIdleConnections() }
+
 // Post sends a body and returns the answer, which must have status 200.
 func (c *Caller) Post(ctx context.Context, body []byte) ([]byte, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.URL, bytes.NewReader(body))

@@ -56,6 +56,7 @@ func Run(ctx context.Context, cluster *localcluster.Cluster, install *localclust
 	if err != nil {
 		return Result{}, err
 	}
+	defer s.caller.Close()
 	var result Result
 	var sent atomic.Int64
 	group, ctx := errgroup.WithContext(ctx)

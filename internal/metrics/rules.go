@@ -1,0 +1,54 @@
+package metrics
+
+import (
+	"sync"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/podtailor/podtailor/internal/decision"
+)
+
+// rules are the names that may be labels. Work that began under the last policy would otherwise
+// bring back the series of a removed rule, for good.
+var rules struct {
+	sync.RWMutex
+	inForce map[string]bool
+}
+
+// SetRules takes the names of a new policy's rules, and drops the series of all others.
+func SetRules(names []string) {
+	inForce := map[string]bool{}
+	for _, name := range names {
+		inForce[name] = true
+	}
+	rules.Lock()
+	defer rules.Unlock()
+	for name := range rules.inForce {
+		if !inForce[name] {
+			decisions.DeletePartialMatch(prometheus.Labels{"rule": name})
+			sweptJobs.DeletePartialMatch(prometheus.Labels{"rule": name})
+		}
+	}
+	rules.inForce = inForce
+	policyRules.Set(float64(len(names)))
+}
+
+// CountDecisions counts each decision, unless its rule has gone.
+func CountDecisions(all []decision.Decision) {
+	rules.RLock()
+	defer rules.RUnlock()
+	for i := range all {
+		if d := &all[i]; d.Rule == "" || rules.inForce[d.Rule] {
+			decisions.WithLabelValues(d.Rule, d.Mutation, string(d.Outcome), d.Reason).Inc()
+		}
+	}
+}
+
+// CountSwept counts one Job, unless its rule has gone.
+func CountSwept(rule string, outcome decision.Outcome) {
+	rules.RLock()
+	defer rules.RUnlock()
+	if rules.inForce[rule] {
+		sweptJobs.WithLabelValues(rule, string(outcome)).Inc()
+	}
+}
