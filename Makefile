@@ -49,9 +49,10 @@ test-cluster: build ## Install into a real, disposable cluster and test it (CLUS
 bench: build bin/bench bin/donothing ## Measure the server beside a do-nothing webhook (Linux, some minutes)
 	@bin/bench $(BENCHFLAGS)
 
+# By default Go spends a minute on shrinking each new input, and little is fuzzed.
 fuzz: ## Run each fuzz target for FUZZTIME
 	@grep -rHo --include '*_test.go' --exclude-dir .cache '^func Fuzz[A-Za-z]*' . | while IFS=': ' read -r file _ target; do \
-		go test -run '^$$' -fuzz "^$$target$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")"; done
+		go test -run '^$$' -fuzz "^$$target$$" -vet=off -fuzztime $(FUZZTIME) -fuzzminimizetime 20x "$$(dirname "$$file")"; done
 
 lint: ## Type-check, vet and lint all code
 	go build ./...
