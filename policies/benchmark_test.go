@@ -64,7 +64,7 @@ func BenchmarkFit(b *testing.B) {
 		"no constraint": fixture.Deployment("w"),
 		"no node fits": fixture.Deployment("w").Pod(func(p *corev1.PodSpec) {
 			p.NodeSelector = map[string]string{corev1.LabelOSStable: "linux"}
-			p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: fixture.InZone("zone-b").Required}}
+			p.Affinity = fixture.RequiringZone("zone-b")
 		}),
 	} {
 		b.Run(name, func(b *testing.B) {

@@ -269,7 +269,7 @@ func TestKeepAfterAConversionMovesNothingAndNamesTheWayBack(t *testing.T) {
 
 func TestPlacementNeverContradictsTheAuthor(t *testing.T) {
 	inZoneA := fixture.Deployment("w").Pod(func(p *corev1.PodSpec) {
-		p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: fixture.InZone("zone-a").Required}}
+		p.Affinity = fixture.RequiringZone("zone-a")
 	})
 	onGPUs := fixture.Deployment("w").Pod(func(p *corev1.PodSpec) { p.NodeSelector = map[string]string{"pool": "gpu"} })
 	for _, c := range []struct {

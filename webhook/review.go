@@ -95,11 +95,7 @@ func route[T any](s *Server, decide func(context.Context, *request[T]) admission
 		defer cancel()
 		select {
 		case <-s.loaded:
-		default:
-			select {
-			case <-s.loaded:
-			case <-ctx.Done():
-			}
+		case <-ctx.Done():
 		}
 		response := decide(ctx, req)
 		response.UID = req.UID

@@ -124,7 +124,7 @@ func (f *auditFlags) readLoops(cmd *cobra.Command, reader *inventory.Reader) {
 	f.loops = nil
 	for _, arg := range server.Spec.Template.Spec.Containers[0].Args {
 		if list, ok := strings.CutPrefix(arg, "--controllers="); ok {
-			f.loops = strings.Split(list, ",")
+			_ = f.loops.Set(list) // A newer server may run a loop that this build does not know.
 		}
 	}
 }

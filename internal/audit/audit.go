@@ -71,15 +71,15 @@ func (a *Audit) Run(ctx context.Context) ([]Finding, error) {
 		}
 		return nil
 	}, client.InNamespace(a.Namespace), client.MatchingFields{"status.phase": string(corev1.PodPending)})
+	if err != nil {
+		return nil, err
+	}
 
 	findings := []Finding{}
 	for kind, list := range map[string]client.ObjectList{
 		workload.Deployment: &appsv1.DeploymentList{}, workload.StatefulSet: &appsv1.StatefulSetList{},
 		workload.DaemonSet: &appsv1.DaemonSetList{}, workload.Job: &batchv1.JobList{},
 	} {
-		if err != nil {
-			break
-		}
 		err = a.Reader.Each(ctx, list, func(object runtime.Object) error {
 			w, err := workload.FromObject(object, kind)
 			if err == nil {
@@ -87,18 +87,22 @@ func (a *Audit) Run(ctx context.Context) ([]Finding, error) {
 			}
 			return err
 		}, client.InNamespace(a.Namespace), client.MatchingLabelsSelector{Selector: a.Selector})
+		if err != nil {
+			return nil, err
+		}
 	}
 	slices.SortStableFunc(findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Name, b.Name))
 	})
-	return findings, err
+	return findings, nil
 }
 
 func (a *Audit) examine(ctx context.Context, w *workload.Workload) []Finding {
 	var findings []Finding
 	var next preview
+	record, recordErr := w.ReadRecord()
 	if !names.Protected(w.Namespace, a.InstallNamespace) {
-		next = a.preview(ctx, w)
+		next = a.preview(ctx, w, record)
 	}
 	if a.hasPendingPod(w) {
 		for _, obstacle := range policies.Diagnose(ctx, w, a.cluster) {
@@ -109,8 +113,8 @@ func (a *Audit) examine(ctx context.Context, w *workload.Workload) []Finding {
 		}
 	}
 	findings = append(findings, next.findings()...)
-	if record, err := w.ReadRecord(); err != nil {
-		findings = append(findings, Finding{State: Tailored, Reason: "unreadable-record", Cause: err.Error(), Fix: "compare the workload with its manifest"})
+	if recordErr != nil {
+		findings = append(findings, Finding{State: Tailored, Reason: "unreadable-record", Cause: recordErr.Error(), Fix: "compare the workload with its manifest"})
 	} else if record != nil {
 		findings = append(findings, describe(record))
 	}

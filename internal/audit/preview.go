@@ -21,7 +21,7 @@ type preview struct {
 	fix string
 }
 
-func (a *Audit) preview(ctx context.Context, w *workload.Workload) preview {
+func (a *Audit) preview(ctx context.Context, w *workload.Workload, had *workload.Record) preview {
 	request := policies.Request{Workload: w, Cluster: a.cluster, OptedIn: true, Follower: a.Follower}
 	fix := "create the Job again"
 	if w.Kind != workload.Job {
@@ -37,10 +37,7 @@ func (a *Audit) preview(ctx context.Context, w *workload.Workload) preview {
 			a.Reader.Note("first on " + w.Kind + "/" + w.Name + " in " + w.Namespace + ": " + d.Message)
 		}
 	}
-	after := w.Clone()
-	after.SetRecordText(result.Record)
-	had, _ := w.ReadRecord()
-	has, _ := after.ReadRecord()
+	has, _ := workload.ParseRecord(result.Record)
 	return preview{
 		decisions: result.Decisions, dropped: droppedParts(had, has), fix: fix,
 		differs: result.Record != w.RecordText() || w.Kind == workload.Job && len(result.Patch) > 0,

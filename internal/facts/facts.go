@@ -29,7 +29,11 @@ type Cluster interface {
 // Older ones drop the field without a word.
 func KeepsMatchLabelKeys(c Cluster) bool { return c.MinorVersion() >= 31 }
 
-// Minor reads an API server's minor version, which managed clusters report as "34+".
-func Minor(info *version.Info) (int, error) {
+// Minor asks an API server for its minor version, which managed clusters report as "34+".
+func Minor(ask func() (*version.Info, error)) (int, error) {
+	info, err := ask()
+	if err != nil {
+		return 0, err
+	}
 	return strconv.Atoi(strings.TrimSuffix(info.Minor, "+"))
 }

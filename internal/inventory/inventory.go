@@ -68,11 +68,8 @@ func kindOf(list client.ObjectList) string {
 // users who may read one namespace often may not read nodes or volumes.
 func (r *Reader) Snapshot(ctx context.Context, namespaces []string) (*facts.Snapshot, error) {
 	s := facts.NewSnapshot()
-	info, err := r.versions.ServerVersion()
-	if err == nil {
-		s.Minor, err = facts.Minor(info)
-	}
-	if err != nil {
+	var err error
+	if s.Minor, err = facts.Minor(r.versions.ServerVersion); err != nil {
 		return nil, fmt.Errorf("reaching the cluster: %w", err)
 	}
 	add := func(object runtime.Object) error { //nolint:unparam // Each's visitors may fail.

@@ -36,7 +36,7 @@ type Record struct {
 	Empty []string `json:"empty,omitempty"`
 }
 
-// Errors of ReadRecord.
+// Errors of ReadRecord and ParseRecord.
 var (
 	ErrDamagedRecord = errors.New("the record is damaged")
 	ErrNewerRecord   = errors.New("the record was written by a newer podtailor")
@@ -53,6 +53,11 @@ func (w *Workload) ReadRecord() (*Record, error) {
 	if !ok {
 		return nil, nil
 	}
+	return ParseRecord(text)
+}
+
+// ParseRecord parses the value of a record annotation.
+func ParseRecord(text string) (*Record, error) {
 	r := &Record{}
 	err := jsonv2.Unmarshal([]byte(text), r)
 	if r.Version > recordVersion {

@@ -8,12 +8,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/podtailor/podtailor/test/internal/localcluster"
+	"github.com/podtailor/podtailor/test/internal/soak"
 )
 
 // target is a webhook's process.
@@ -49,21 +47,6 @@ func numberAfter(path, label string) float64 {
 	return number
 }
 
-// inParallel calls do for 0 to count-1.
-func inParallel(ctx context.Context, workers, count int, do func(context.Context, int) error) error {
-	var next atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	for range workers {
-		group.Go(func() (err error) {
-			for i := int(next.Add(1)); i <= count && err == nil; i = int(next.Add(1)) {
-				err = do(ctx, i-1)
-			}
-			return err
-		})
-	}
-	return group.Wait()
-}
-
 // load is one request for one webhook under one policy.
 type load struct {
 	target
@@ -96,7 +79,7 @@ func (b *bench) interleave(ctx context.Context, loads ...load) ([]series, error)
 				return nil, err
 			}
 			before := l.cpu()
-			err := inParallel(ctx, *concurrency, *requests, func(ctx context.Context, _ int) error {
+			err := soak.InParallel(ctx, *concurrency, *requests, func(ctx context.Context, _ int) error {
 				_, err := l.caller.Post(ctx, l.body)
 				return err
 			})

@@ -18,6 +18,7 @@ import (
 	"github.com/podtailor/podtailor/internal/names"
 	"github.com/podtailor/podtailor/internal/workload"
 	"github.com/podtailor/podtailor/test/internal/localcluster"
+	"github.com/podtailor/podtailor/test/internal/soak"
 )
 
 const tailored, untouched = "tailored", "untouched"
@@ -76,8 +77,8 @@ func (b *bench) secondApplyReview(ctx context.Context) ([]byte, error) {
 // grow adds bound claims, their volumes, and nodes as large as a cloud's.
 func (b *bench) grow(ctx context.Context, claims, nodes int) error {
 	err := errors.Join(
-		inParallel(ctx, 32, claims-b.claims, func(ctx context.Context, i int) error { return b.addBoundClaim(ctx, b.claims+i) }),
-		inParallel(ctx, 32, nodes-b.nodes, func(ctx context.Context, i int) error { return b.Create(ctx, cloudNode(b.nodes+i)) }))
+		soak.InParallel(ctx, 32, claims-b.claims, func(ctx context.Context, i int) error { return b.addBoundClaim(ctx, b.claims+i) }),
+		soak.InParallel(ctx, 32, nodes-b.nodes, func(ctx context.Context, i int) error { return b.Create(ctx, cloudNode(b.nodes+i)) }))
 	b.claims, b.nodes = claims, nodes
 	return err
 }

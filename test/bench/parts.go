@@ -126,7 +126,7 @@ func (b *bench) atScale(ctx context.Context) error {
 	// Every node passes the selector and fails the affinity, so all of them are tested twice.
 	misfit, misfitErr := b.jobReview(ctx, typical(workload.Job, "misfit").Pod(func(p *corev1.PodSpec) {
 		p.NodeSelector = map[string]string{corev1.LabelOSStable: "linux"}
-		p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: fixture.InZone("zone-c").Required}}
+		p.Affinity = fixture.RequiringZone("zone-c")
 	}))
 	if err := errors.Join(freeErr, misfitErr, b.measureMemory(ctx, 10_000, 1000)); err != nil {
 		return err

@@ -59,7 +59,7 @@ func TestElasticsearchTiersLandOnTheirOwnNodes(t *testing.T) {
 		"2 of 10 nodes have disktype=hdd, but 0 of them have pool=es-master":                                    fixture.Deployment("c").Pod(selecting("disktype=hdd", "pool=es-master")),
 		`but 0 of them can reach claim "zonal" (topology.kubernetes.io/zone In zone-a)`:                         fixture.StatefulSet("d").Mount("zonal").Pod(selecting("topology.kubernetes.io/zone=zone-b")),
 		"0 of 10 nodes match the node affinity (topology.kubernetes.io/zone In zone-c)": fixture.Job("e").Pod(func(p *corev1.PodSpec) {
-			p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: fixture.InZone("zone-c").Required}}
+			p.Affinity = fixture.RequiringZone("zone-c")
 		}),
 	}
 	for warning, w := range misfits {
@@ -83,7 +83,7 @@ func TestPlacementYieldsToTheAuthor(t *testing.T) {
 	own := corev1.Toleration{Key: corev1.TaintNodeUnreachable, Operator: corev1.TolerationOpExists, Effect: corev1.TaintEffectNoExecute}
 	got, warnings := ns.dryRun(fixture.Deployment("w").Pod(selecting("kubernetes.io/os=linux")).Pod(func(p *corev1.PodSpec) {
 		p.Tolerations = []corev1.Toleration{own}
-		p.Affinity = &corev1.Affinity{NodeAffinity: &corev1.NodeAffinity{RequiredDuringSchedulingIgnoredDuringExecution: fixture.InZone("zone-a").Required}}
+		p.Affinity = fixture.RequiringZone("zone-a")
 	}))
 	require.Equal(t, map[string]string{"kubernetes.io/os": "linux", "kubernetes.io/arch": "amd64"}, got.Pod().NodeSelector)
 	require.Equal(t, []corev1.Toleration{own}, got.Pod().Tolerations)

@@ -150,6 +150,7 @@ func (ns *space) admitDirectly(w *fixture.Workload) *admissionv1.AdmissionRespon
 	ns.t.Helper()
 	caller, err := ns.install.Caller(ns.t.Context(), ns.install.Port)
 	require.NoError(ns.t, err)
+	defer caller.Close()
 	response, err := caller.Admit(ns.t.Context(), fixture.Review(w.In(ns.name).JSON(), nil))
 	require.NoError(ns.t, err)
 	return response

@@ -139,10 +139,7 @@ func (c *Cluster) StartAPIServer(ctx context.Context) error {
 	if err := c.apiServer.Await(ctx, func() bool { return api.RESTClient().Get().AbsPath("/readyz").Do(ctx).Error() == nil }); err != nil {
 		return err
 	}
-	info, err := api.ServerVersion()
-	if err == nil {
-		c.Minor, err = facts.Minor(info)
-	}
+	c.Minor, err = facts.Minor(api.ServerVersion)
 	return err
 }
 

@@ -58,18 +58,14 @@ func Run(ctx context.Context, cluster *localcluster.Cluster, install *localclust
 	}
 	defer s.caller.Close()
 	var result Result
-	var sent atomic.Int64
+	var finished atomic.Bool
 	group, ctx := errgroup.WithContext(ctx)
-	for range concurrency {
-		group.Go(func() (err error) {
-			for n := sent.Add(1); n <= int64(requests) && err == nil; n = sent.Add(1) {
-				err = s.send(ctx, int(n))
-			}
-			return err
-		})
-	}
+	group.Go(func() error {
+		defer finished.Store(true)
+		return InParallel(ctx, concurrency, requests, func(ctx context.Context, i int) error { return s.send(ctx, i+1) })
+	})
 	group.Go(func() (err error) {
-		for ; sent.Load() < int64(requests) && err == nil; time.Sleep(20 * time.Millisecond) {
+		for ; !finished.Load() && err == nil; time.Sleep(20 * time.Millisecond) {
 			result.Edits++
 			_, err = cluster.WritePolicy(ctx, policy(result.Edits))
 		}

@@ -92,11 +92,7 @@ func (c *Cluster) Start(ctx context.Context) error {
 }
 
 func (c *Cluster) readVersion() error {
-	info, err := c.discovery.ServerVersion()
-	if err != nil {
-		return err
-	}
-	minor, err := facts.Minor(info)
+	minor, err := facts.Minor(c.discovery.ServerVersion)
 	if err == nil {
 		c.minor.Store(int64(minor))
 	}
